@@ -1,0 +1,1 @@
+"""The server. Its public interface is the `envserver` command and the gRPC protocol."""
