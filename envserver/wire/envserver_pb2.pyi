@@ -1,0 +1,456 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class DescribeRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Server(_message.Message):
+    __slots__ = ("protocol_version", "release", "environments", "cpus", "sessions", "envs", "workers")
+    PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    RELEASE_FIELD_NUMBER: _ClassVar[int]
+    ENVIRONMENTS_FIELD_NUMBER: _ClassVar[int]
+    CPUS_FIELD_NUMBER: _ClassVar[int]
+    SESSIONS_FIELD_NUMBER: _ClassVar[int]
+    ENVS_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    protocol_version: int
+    release: str
+    environments: _containers.RepeatedCompositeFieldContainer[Environment]
+    cpus: int
+    sessions: Usage
+    envs: Usage
+    workers: Usage
+    def __init__(self, protocol_version: _Optional[int] = ..., release: _Optional[str] = ..., environments: _Optional[_Iterable[_Union[Environment, _Mapping]]] = ..., cpus: _Optional[int] = ..., sessions: _Optional[_Union[Usage, _Mapping]] = ..., envs: _Optional[_Union[Usage, _Mapping]] = ..., workers: _Optional[_Union[Usage, _Mapping]] = ...) -> None: ...
+
+class Usage(_message.Message):
+    __slots__ = ("used", "limit")
+    USED_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    used: int
+    limit: int
+    def __init__(self, used: _Optional[int] = ..., limit: _Optional[int] = ...) -> None: ...
+
+class Environment(_message.Message):
+    __slots__ = ("name", "observation_space", "action_space", "metadata", "render_mode", "spec", "wrappers", "preset", "render_modes", "native_autoreset")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    OBSERVATION_SPACE_FIELD_NUMBER: _ClassVar[int]
+    ACTION_SPACE_FIELD_NUMBER: _ClassVar[int]
+    METADATA_FIELD_NUMBER: _ClassVar[int]
+    RENDER_MODE_FIELD_NUMBER: _ClassVar[int]
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    WRAPPERS_FIELD_NUMBER: _ClassVar[int]
+    PRESET_FIELD_NUMBER: _ClassVar[int]
+    RENDER_MODES_FIELD_NUMBER: _ClassVar[int]
+    NATIVE_AUTORESET_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    observation_space: Space
+    action_space: Space
+    metadata: bytes
+    render_mode: str
+    spec: Spec
+    wrappers: _containers.RepeatedScalarFieldContainer[str]
+    preset: str
+    render_modes: _containers.RepeatedScalarFieldContainer[str]
+    native_autoreset: Vector.Autoreset
+    def __init__(self, name: _Optional[str] = ..., observation_space: _Optional[_Union[Space, _Mapping]] = ..., action_space: _Optional[_Union[Space, _Mapping]] = ..., metadata: _Optional[bytes] = ..., render_mode: _Optional[str] = ..., spec: _Optional[_Union[Spec, _Mapping]] = ..., wrappers: _Optional[_Iterable[str]] = ..., preset: _Optional[str] = ..., render_modes: _Optional[_Iterable[str]] = ..., native_autoreset: _Optional[_Union[Vector.Autoreset, str]] = ...) -> None: ...
+
+class Spec(_message.Message):
+    __slots__ = ("id", "reward_threshold", "max_episode_steps", "nondeterministic")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    REWARD_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    MAX_EPISODE_STEPS_FIELD_NUMBER: _ClassVar[int]
+    NONDETERMINISTIC_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    reward_threshold: float
+    max_episode_steps: int
+    nondeterministic: bool
+    def __init__(self, id: _Optional[str] = ..., reward_threshold: _Optional[float] = ..., max_episode_steps: _Optional[int] = ..., nondeterministic: bool = ...) -> None: ...
+
+class Space(_message.Message):
+    __slots__ = ("box", "discrete", "multi_discrete", "multi_binary", "text", "tuple", "dict", "sequence", "graph", "one_of", "opaque")
+    class Box(_message.Message):
+        __slots__ = ("dtype", "shape", "low", "high", "bounded_below", "bounded_above")
+        DTYPE_FIELD_NUMBER: _ClassVar[int]
+        SHAPE_FIELD_NUMBER: _ClassVar[int]
+        LOW_FIELD_NUMBER: _ClassVar[int]
+        HIGH_FIELD_NUMBER: _ClassVar[int]
+        BOUNDED_BELOW_FIELD_NUMBER: _ClassVar[int]
+        BOUNDED_ABOVE_FIELD_NUMBER: _ClassVar[int]
+        dtype: str
+        shape: _containers.RepeatedScalarFieldContainer[int]
+        low: bytes
+        high: bytes
+        bounded_below: bytes
+        bounded_above: bytes
+        def __init__(self, dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., low: _Optional[bytes] = ..., high: _Optional[bytes] = ..., bounded_below: _Optional[bytes] = ..., bounded_above: _Optional[bytes] = ...) -> None: ...
+    class Discrete(_message.Message):
+        __slots__ = ("dtype", "n", "start")
+        DTYPE_FIELD_NUMBER: _ClassVar[int]
+        N_FIELD_NUMBER: _ClassVar[int]
+        START_FIELD_NUMBER: _ClassVar[int]
+        dtype: str
+        n: int
+        start: int
+        def __init__(self, dtype: _Optional[str] = ..., n: _Optional[int] = ..., start: _Optional[int] = ...) -> None: ...
+    class MultiDiscrete(_message.Message):
+        __slots__ = ("dtype", "shape", "nvec", "start")
+        DTYPE_FIELD_NUMBER: _ClassVar[int]
+        SHAPE_FIELD_NUMBER: _ClassVar[int]
+        NVEC_FIELD_NUMBER: _ClassVar[int]
+        START_FIELD_NUMBER: _ClassVar[int]
+        dtype: str
+        shape: _containers.RepeatedScalarFieldContainer[int]
+        nvec: bytes
+        start: bytes
+        def __init__(self, dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., nvec: _Optional[bytes] = ..., start: _Optional[bytes] = ...) -> None: ...
+    class MultiBinary(_message.Message):
+        __slots__ = ("shape", "flat")
+        SHAPE_FIELD_NUMBER: _ClassVar[int]
+        FLAT_FIELD_NUMBER: _ClassVar[int]
+        shape: _containers.RepeatedScalarFieldContainer[int]
+        flat: bool
+        def __init__(self, shape: _Optional[_Iterable[int]] = ..., flat: bool = ...) -> None: ...
+    class Text(_message.Message):
+        __slots__ = ("min_length", "max_length", "characters")
+        MIN_LENGTH_FIELD_NUMBER: _ClassVar[int]
+        MAX_LENGTH_FIELD_NUMBER: _ClassVar[int]
+        CHARACTERS_FIELD_NUMBER: _ClassVar[int]
+        min_length: int
+        max_length: int
+        characters: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, min_length: _Optional[int] = ..., max_length: _Optional[int] = ..., characters: _Optional[_Iterable[int]] = ...) -> None: ...
+    class Spaces(_message.Message):
+        __slots__ = ("spaces",)
+        SPACES_FIELD_NUMBER: _ClassVar[int]
+        spaces: _containers.RepeatedCompositeFieldContainer[Space]
+        def __init__(self, spaces: _Optional[_Iterable[_Union[Space, _Mapping]]] = ...) -> None: ...
+    class Dict(_message.Message):
+        __slots__ = ("entries",)
+        ENTRIES_FIELD_NUMBER: _ClassVar[int]
+        entries: _containers.RepeatedCompositeFieldContainer[Space.Entry]
+        def __init__(self, entries: _Optional[_Iterable[_Union[Space.Entry, _Mapping]]] = ...) -> None: ...
+    class Entry(_message.Message):
+        __slots__ = ("name", "packed_key", "space")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        PACKED_KEY_FIELD_NUMBER: _ClassVar[int]
+        SPACE_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        packed_key: bytes
+        space: Space
+        def __init__(self, name: _Optional[str] = ..., packed_key: _Optional[bytes] = ..., space: _Optional[_Union[Space, _Mapping]] = ...) -> None: ...
+    class Sequence(_message.Message):
+        __slots__ = ("feature", "stack")
+        FEATURE_FIELD_NUMBER: _ClassVar[int]
+        STACK_FIELD_NUMBER: _ClassVar[int]
+        feature: Space
+        stack: bool
+        def __init__(self, feature: _Optional[_Union[Space, _Mapping]] = ..., stack: bool = ...) -> None: ...
+    class Graph(_message.Message):
+        __slots__ = ("node", "edge")
+        NODE_FIELD_NUMBER: _ClassVar[int]
+        EDGE_FIELD_NUMBER: _ClassVar[int]
+        node: Space
+        edge: Space
+        def __init__(self, node: _Optional[_Union[Space, _Mapping]] = ..., edge: _Optional[_Union[Space, _Mapping]] = ...) -> None: ...
+    class Opaque(_message.Message):
+        __slots__ = ("class_name", "description")
+        CLASS_NAME_FIELD_NUMBER: _ClassVar[int]
+        DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+        class_name: str
+        description: str
+        def __init__(self, class_name: _Optional[str] = ..., description: _Optional[str] = ...) -> None: ...
+    BOX_FIELD_NUMBER: _ClassVar[int]
+    DISCRETE_FIELD_NUMBER: _ClassVar[int]
+    MULTI_DISCRETE_FIELD_NUMBER: _ClassVar[int]
+    MULTI_BINARY_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    TUPLE_FIELD_NUMBER: _ClassVar[int]
+    DICT_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    GRAPH_FIELD_NUMBER: _ClassVar[int]
+    ONE_OF_FIELD_NUMBER: _ClassVar[int]
+    OPAQUE_FIELD_NUMBER: _ClassVar[int]
+    box: Space.Box
+    discrete: Space.Discrete
+    multi_discrete: Space.MultiDiscrete
+    multi_binary: Space.MultiBinary
+    text: Space.Text
+    tuple: Space.Spaces
+    dict: Space.Dict
+    sequence: Space.Sequence
+    graph: Space.Graph
+    one_of: Space.Spaces
+    opaque: Space.Opaque
+    def __init__(self, box: _Optional[_Union[Space.Box, _Mapping]] = ..., discrete: _Optional[_Union[Space.Discrete, _Mapping]] = ..., multi_discrete: _Optional[_Union[Space.MultiDiscrete, _Mapping]] = ..., multi_binary: _Optional[_Union[Space.MultiBinary, _Mapping]] = ..., text: _Optional[_Union[Space.Text, _Mapping]] = ..., tuple: _Optional[_Union[Space.Spaces, _Mapping]] = ..., dict: _Optional[_Union[Space.Dict, _Mapping]] = ..., sequence: _Optional[_Union[Space.Sequence, _Mapping]] = ..., graph: _Optional[_Union[Space.Graph, _Mapping]] = ..., one_of: _Optional[_Union[Space.Spaces, _Mapping]] = ..., opaque: _Optional[_Union[Space.Opaque, _Mapping]] = ...) -> None: ...
+
+class Layout(_message.Message):
+    __slots__ = ("action_size", "actions", "result_size", "observations", "rewards", "terminated", "truncated")
+    ACTION_SIZE_FIELD_NUMBER: _ClassVar[int]
+    ACTIONS_FIELD_NUMBER: _ClassVar[int]
+    RESULT_SIZE_FIELD_NUMBER: _ClassVar[int]
+    OBSERVATIONS_FIELD_NUMBER: _ClassVar[int]
+    REWARDS_FIELD_NUMBER: _ClassVar[int]
+    TERMINATED_FIELD_NUMBER: _ClassVar[int]
+    TRUNCATED_FIELD_NUMBER: _ClassVar[int]
+    action_size: int
+    actions: _containers.RepeatedCompositeFieldContainer[Slot]
+    result_size: int
+    observations: _containers.RepeatedCompositeFieldContainer[Slot]
+    rewards: Slot
+    terminated: Slot
+    truncated: Slot
+    def __init__(self, action_size: _Optional[int] = ..., actions: _Optional[_Iterable[_Union[Slot, _Mapping]]] = ..., result_size: _Optional[int] = ..., observations: _Optional[_Iterable[_Union[Slot, _Mapping]]] = ..., rewards: _Optional[_Union[Slot, _Mapping]] = ..., terminated: _Optional[_Union[Slot, _Mapping]] = ..., truncated: _Optional[_Union[Slot, _Mapping]] = ...) -> None: ...
+
+class Slot(_message.Message):
+    __slots__ = ("dtype", "shape", "offset", "tag_offset")
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    TAG_OFFSET_FIELD_NUMBER: _ClassVar[int]
+    dtype: str
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    offset: int
+    tag_offset: int
+    def __init__(self, dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., offset: _Optional[int] = ..., tag_offset: _Optional[int] = ...) -> None: ...
+
+class Frame(_message.Message):
+    __slots__ = ("data", "side")
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    SIDE_FIELD_NUMBER: _ClassVar[int]
+    data: bytes
+    side: bytes
+    def __init__(self, data: _Optional[bytes] = ..., side: _Optional[bytes] = ...) -> None: ...
+
+class Request(_message.Message):
+    __slots__ = ("open", "commands", "stop_worker", "restart_worker")
+    OPEN_FIELD_NUMBER: _ClassVar[int]
+    COMMANDS_FIELD_NUMBER: _ClassVar[int]
+    STOP_WORKER_FIELD_NUMBER: _ClassVar[int]
+    RESTART_WORKER_FIELD_NUMBER: _ClassVar[int]
+    open: Open
+    commands: Commands
+    stop_worker: int
+    restart_worker: int
+    def __init__(self, open: _Optional[_Union[Open, _Mapping]] = ..., commands: _Optional[_Union[Commands, _Mapping]] = ..., stop_worker: _Optional[int] = ..., restart_worker: _Optional[int] = ...) -> None: ...
+
+class Reply(_message.Message):
+    __slots__ = ("opened", "results", "restarted", "failure")
+    OPENED_FIELD_NUMBER: _ClassVar[int]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    RESTARTED_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    opened: Opened
+    results: Results
+    restarted: Worker
+    failure: Failure
+    def __init__(self, opened: _Optional[_Union[Opened, _Mapping]] = ..., results: _Optional[_Union[Results, _Mapping]] = ..., restarted: _Optional[_Union[Worker, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
+
+class Open(_message.Message):
+    __slots__ = ("protocol_version", "env", "vector", "render_mode", "timeout_seconds")
+    PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    ENV_FIELD_NUMBER: _ClassVar[int]
+    VECTOR_FIELD_NUMBER: _ClassVar[int]
+    RENDER_MODE_FIELD_NUMBER: _ClassVar[int]
+    TIMEOUT_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    protocol_version: int
+    env: str
+    vector: Vector
+    render_mode: str
+    timeout_seconds: float
+    def __init__(self, protocol_version: _Optional[int] = ..., env: _Optional[str] = ..., vector: _Optional[_Union[Vector, _Mapping]] = ..., render_mode: _Optional[str] = ..., timeout_seconds: _Optional[float] = ...) -> None: ...
+
+class Vector(_message.Message):
+    __slots__ = ("num_envs", "workers", "autoreset", "first_env")
+    class Autoreset(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        NEXT_STEP: _ClassVar[Vector.Autoreset]
+        SAME_STEP: _ClassVar[Vector.Autoreset]
+        DISABLED: _ClassVar[Vector.Autoreset]
+    NEXT_STEP: Vector.Autoreset
+    SAME_STEP: Vector.Autoreset
+    DISABLED: Vector.Autoreset
+    NUM_ENVS_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    AUTORESET_FIELD_NUMBER: _ClassVar[int]
+    FIRST_ENV_FIELD_NUMBER: _ClassVar[int]
+    num_envs: int
+    workers: int
+    autoreset: Vector.Autoreset
+    first_env: int
+    def __init__(self, num_envs: _Optional[int] = ..., workers: _Optional[int] = ..., autoreset: _Optional[_Union[Vector.Autoreset, str]] = ..., first_env: _Optional[int] = ...) -> None: ...
+
+class Opened(_message.Message):
+    __slots__ = ("session_id", "environment", "workers", "max_message_bytes")
+    SESSION_ID_FIELD_NUMBER: _ClassVar[int]
+    ENVIRONMENT_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    MAX_MESSAGE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    session_id: int
+    environment: Environment
+    workers: _containers.RepeatedCompositeFieldContainer[Worker]
+    max_message_bytes: int
+    def __init__(self, session_id: _Optional[int] = ..., environment: _Optional[_Union[Environment, _Mapping]] = ..., workers: _Optional[_Iterable[_Union[Worker, _Mapping]]] = ..., max_message_bytes: _Optional[int] = ...) -> None: ...
+
+class Worker(_message.Message):
+    __slots__ = ("first_env", "num_envs", "layout", "pid", "ticket")
+    FIRST_ENV_FIELD_NUMBER: _ClassVar[int]
+    NUM_ENVS_FIELD_NUMBER: _ClassVar[int]
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    PID_FIELD_NUMBER: _ClassVar[int]
+    TICKET_FIELD_NUMBER: _ClassVar[int]
+    first_env: int
+    num_envs: int
+    layout: Layout
+    pid: int
+    ticket: Ticket
+    def __init__(self, first_env: _Optional[int] = ..., num_envs: _Optional[int] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., pid: _Optional[int] = ..., ticket: _Optional[_Union[Ticket, _Mapping]] = ...) -> None: ...
+
+class Ticket(_message.Message):
+    __slots__ = ("link_version", "door", "key")
+    LINK_VERSION_FIELD_NUMBER: _ClassVar[int]
+    DOOR_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    link_version: int
+    door: str
+    key: bytes
+    def __init__(self, link_version: _Optional[int] = ..., door: _Optional[str] = ..., key: _Optional[bytes] = ...) -> None: ...
+
+class Commands(_message.Message):
+    __slots__ = ("commands", "first_ready")
+    COMMANDS_FIELD_NUMBER: _ClassVar[int]
+    FIRST_READY_FIELD_NUMBER: _ClassVar[int]
+    commands: _containers.RepeatedCompositeFieldContainer[Command]
+    first_ready: bool
+    def __init__(self, commands: _Optional[_Iterable[_Union[Command, _Mapping]]] = ..., first_ready: bool = ...) -> None: ...
+
+class Results(_message.Message):
+    __slots__ = ("results",)
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    results: _containers.RepeatedCompositeFieldContainer[Result]
+    def __init__(self, results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ...) -> None: ...
+
+class Command(_message.Message):
+    __slots__ = ("worker", "step", "reset", "render", "attribute", "recover", "close")
+    WORKER_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    RESET_FIELD_NUMBER: _ClassVar[int]
+    RENDER_FIELD_NUMBER: _ClassVar[int]
+    ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
+    RECOVER_FIELD_NUMBER: _ClassVar[int]
+    CLOSE_FIELD_NUMBER: _ClassVar[int]
+    worker: int
+    step: Frame
+    reset: Reset
+    render: Render
+    attribute: Attribute
+    recover: Recover
+    close: Close
+    def __init__(self, worker: _Optional[int] = ..., step: _Optional[_Union[Frame, _Mapping]] = ..., reset: _Optional[_Union[Reset, _Mapping]] = ..., render: _Optional[_Union[Render, _Mapping]] = ..., attribute: _Optional[_Union[Attribute, _Mapping]] = ..., recover: _Optional[_Union[Recover, _Mapping]] = ..., close: _Optional[_Union[Close, _Mapping]] = ...) -> None: ...
+
+class Result(_message.Message):
+    __slots__ = ("worker", "frame", "values", "failure", "reshaped")
+    WORKER_FIELD_NUMBER: _ClassVar[int]
+    FRAME_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    RESHAPED_FIELD_NUMBER: _ClassVar[int]
+    worker: int
+    frame: Frame
+    values: bytes
+    failure: Failure
+    reshaped: Reshaped
+    def __init__(self, worker: _Optional[int] = ..., frame: _Optional[_Union[Frame, _Mapping]] = ..., values: _Optional[bytes] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., reshaped: _Optional[_Union[Reshaped, _Mapping]] = ...) -> None: ...
+
+class Reshaped(_message.Message):
+    __slots__ = ("observation_space", "action_space", "layout")
+    OBSERVATION_SPACE_FIELD_NUMBER: _ClassVar[int]
+    ACTION_SPACE_FIELD_NUMBER: _ClassVar[int]
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    observation_space: Space
+    action_space: Space
+    layout: Layout
+    def __init__(self, observation_space: _Optional[_Union[Space, _Mapping]] = ..., action_space: _Optional[_Union[Space, _Mapping]] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ...) -> None: ...
+
+class Reset(_message.Message):
+    __slots__ = ("rows", "seeds", "options")
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    SEEDS_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    rows: _containers.RepeatedScalarFieldContainer[int]
+    seeds: bytes
+    options: bytes
+    def __init__(self, rows: _Optional[_Iterable[int]] = ..., seeds: _Optional[bytes] = ..., options: _Optional[bytes] = ...) -> None: ...
+
+class Render(_message.Message):
+    __slots__ = ("rows",)
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    rows: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, rows: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Attribute(_message.Message):
+    __slots__ = ("rows", "name", "verb", "arguments")
+    class Verb(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        GET: _ClassVar[Attribute.Verb]
+        CALL: _ClassVar[Attribute.Verb]
+        SET: _ClassVar[Attribute.Verb]
+        INSPECT: _ClassVar[Attribute.Verb]
+    GET: Attribute.Verb
+    CALL: Attribute.Verb
+    SET: Attribute.Verb
+    INSPECT: Attribute.Verb
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VERB_FIELD_NUMBER: _ClassVar[int]
+    ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
+    rows: _containers.RepeatedScalarFieldContainer[int]
+    name: str
+    verb: Attribute.Verb
+    arguments: bytes
+    def __init__(self, rows: _Optional[_Iterable[int]] = ..., name: _Optional[str] = ..., verb: _Optional[_Union[Attribute.Verb, str]] = ..., arguments: _Optional[bytes] = ...) -> None: ...
+
+class Recover(_message.Message):
+    __slots__ = ("cause", "observations", "seeds", "restarts")
+    CAUSE_FIELD_NUMBER: _ClassVar[int]
+    OBSERVATIONS_FIELD_NUMBER: _ClassVar[int]
+    SEEDS_FIELD_NUMBER: _ClassVar[int]
+    RESTARTS_FIELD_NUMBER: _ClassVar[int]
+    cause: str
+    observations: bytes
+    seeds: bytes
+    restarts: int
+    def __init__(self, cause: _Optional[str] = ..., observations: _Optional[bytes] = ..., seeds: _Optional[bytes] = ..., restarts: _Optional[int] = ...) -> None: ...
+
+class Close(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Failure(_message.Message):
+    __slots__ = ("kind", "message", "env_index", "traceback")
+    class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        REFUSED: _ClassVar[Failure.Kind]
+        NO_ATTRIBUTE: _ClassVar[Failure.Kind]
+        RAISED: _ClassVar[Failure.Kind]
+        CRASHED: _ClassVar[Failure.Kind]
+        TIMED_OUT: _ClassVar[Failure.Kind]
+    REFUSED: Failure.Kind
+    NO_ATTRIBUTE: Failure.Kind
+    RAISED: Failure.Kind
+    CRASHED: Failure.Kind
+    TIMED_OUT: Failure.Kind
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    ENV_INDEX_FIELD_NUMBER: _ClassVar[int]
+    TRACEBACK_FIELD_NUMBER: _ClassVar[int]
+    kind: Failure.Kind
+    message: str
+    env_index: int
+    traceback: str
+    def __init__(self, kind: _Optional[_Union[Failure.Kind, str]] = ..., message: _Optional[str] = ..., env_index: _Optional[int] = ..., traceback: _Optional[str] = ...) -> None: ...

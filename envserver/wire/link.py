@@ -1,0 +1,278 @@
+"""The shared-memory link between a worker and its driver: the server, or a client on the same host.
+
+The two take turns. One word in the shared block says whose turn it is, and what kind of message and
+how many bytes of it wait. Frames lie in the block too, and are read and written in place.
+
+    | control words | small messages | action frame | result frame |
+
+A message too big for its area goes into a second file, the spill. Each end spins briefly for its
+turn and then sleeps on a socket, which carries only wake-up bytes and, by closing, news of a death.
+
+This format is private. Change LINK_VERSION with it, and clients of another version will use gRPC.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import math
+import mmap
+import os
+import select
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Sequence
+from os import sched_yield
+from time import monotonic
+from typing import Protocol, TypeVar
+
+from envserver.wire import WireError
+
+LINK_VERSION = 1
+
+# Whose turn it is.
+DRIVER, WORKER = 0, 1
+# What a message is: the side message of the frame in the block, or a serialised Command or Result.
+FRAME, PROTOBUF = 0, 1
+
+# Long enough for a small policy to choose its next action, so that neither end sleeps in a rollout.
+SPIN_SECONDS = 200e-6
+
+# Positions among the 64-bit control words. Words with different writers lie a cache line apart.
+_TURN = 0
+_ASLEEP = (16, 32)
+ROW = 48  # One more than the row whose environment is running, or 0. It outlives a crash.
+STEPS = 49
+BUSY_NANOSECONDS = 50
+RECYCLES = 51
+
+_MESSAGE = 512
+_FRAMES = 65536
+
+
+class LinkClosedError(Exception):
+    """The other end has gone."""
+
+
+class Link:
+    """One end of a link. It owns the three descriptors that it is given."""
+
+    def __init__(self, end: int, descriptors: Sequence[int], max_message: int) -> None:
+        bell, self._block, self._spill = descriptors
+        self._bell = socket.socket(fileno=bell)
+        self._bell.setblocking(False)
+        self._end = end
+        self._other = 1 - end
+        self._other_asleep = _ASLEEP[self._other]
+        self._max_message = max_message
+        self.ended = False
+        # Python has no memory fence, but releasing a lock and taking it again is one.
+        fence = threading.Lock()
+        fence.acquire()
+        self._release, self._acquire = fence.release, fence.acquire
+        self._map(_FRAMES)
+
+    def frames(self, action_size: int, result_size: int) -> tuple[memoryview, memoryview]:
+        """Map the two frames. The worker does so first, which makes room for them."""
+        results = _FRAMES + action_size + -action_size % 128
+        if self._end == WORKER:
+            _reserve(self._block, results + result_size)
+        self._map(results + result_size)
+        view = memoryview(self._memory)
+        return view[_FRAMES : _FRAMES + action_size], view[results : results + result_size]
+
+    def _map(self, size: int) -> None:
+        if os.fstat(self._block).st_size < size:
+            raise WireError(f"the shared block is smaller than its layout's {size} bytes")
+        self._memory = mmap.mmap(self._block, size)
+        self.words = memoryview(self._memory)[:_MESSAGE].cast("Q")
+
+    def post(self, kind: int, message: bytes) -> None:
+        """Hand the turn to the other end."""
+        size = len(message)
+        if size > _FRAMES - _MESSAGE:
+            _write_all(self._spill, message)
+        elif size:
+            self._memory[_MESSAGE : _MESSAGE + size] = message
+        words = self.words
+        self._release(), self._acquire()  # The message must be visible before the turn,
+        words[_TURN] = size << 2 | kind << 1 | self._other
+        self._release(), self._acquire()  # and the turn before we look whether it sleeps.
+        if words[self._other_asleep]:
+            with contextlib.suppress(OSError):  # If it has died, waiting for it will tell.
+                self._bell.send(b"!")
+
+    def ready(self) -> bool:
+        """Whether `take` has a message, or a death, to report."""
+        return self.words[_TURN] & 1 == self._end or self.ended
+
+    def wait(self, deadline: float) -> bool:
+        """Wait until `ready`, or until `time.monotonic()` passes `deadline`."""
+        words, end = self.words, self._end
+        stop_spinning = monotonic() + SPIN_SECONDS
+        while words[_TURN] & 1 != end:
+            if monotonic() > stop_spinning:
+                return bool(sleep([self], deadline))
+            # With more processes than cores, the one that we wait for may need this very core.
+            sched_yield()
+        return True
+
+    def take(self) -> tuple[int, bytes]:
+        """The kind and the bytes of the message that waits."""
+        word = self.words[_TURN]
+        if word & 1 != self._end:
+            raise LinkClosedError
+        self._release(), self._acquire()
+        size = word >> 2
+        if size <= _FRAMES - _MESSAGE:
+            return word >> 1 & 1, self._memory[_MESSAGE : _MESSAGE + size]
+        if size > min(self._max_message, os.fstat(self._spill).st_size):
+            raise WireError(f"a message claims {size} bytes that it may not or does not have")
+        return word >> 1 & 1, os.pread(self._spill, size, 0)
+
+    def fileno(self) -> int:
+        return self._bell.fileno()
+
+    def doze(self, asleep: bool) -> None:
+        # We say that we sleep and then look at the turn; `post` does the reverse. So at least one
+        # of us sees what the other wrote, and no wake-up is lost.
+        self.words[_ASLEEP[self._end]] = asleep
+        self._release(), self._acquire()
+
+    def drain(self) -> None:
+        """Swallow wake-up bytes, and notice if the other end has gone."""
+        try:
+            self.ended = not self._bell.recv(4096)
+        except BlockingIOError:
+            pass
+        except OSError:
+            self.ended = True
+
+    def descriptors(self) -> list[int]:
+        return [self._bell.fileno(), self._block, self._spill]
+
+    def hang_up(self) -> None:
+        """Wake both ends, in whichever processes hold them, to find the link closed."""
+        with contextlib.suppress(OSError):
+            self._bell.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        """Give up this process's descriptors. The memory goes with the last view of it."""
+        if self._bell.fileno() >= 0:
+            self.ended = True
+            self._bell.close()
+            os.close(self._block)
+            os.close(self._spill)
+            self.words = memoryview(bytearray(self.words)).cast("Q")
+            del self._memory
+
+
+def create_link(max_message: int) -> tuple[Link, socket.socket]:
+    """The driver's end of a new link, and the worker's socket. It is the worker's turn."""
+    ours, theirs = socket.socketpair()
+    block, spill = _anonymous_file(), _anonymous_file()
+    _reserve(block, _FRAMES)
+    link = Link(DRIVER, [ours.detach(), block, spill], max_message)
+    link.words[_TURN] = WORKER
+    return link, theirs
+
+
+def _anonymous_file() -> int:
+    if sys.platform == "linux":
+        descriptor = os.memfd_create("envserver", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        # Touching a page that the other end has cut off would be a SIGBUS.
+        fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_SEAL)
+        return descriptor
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
+
+
+def _reserve(descriptor: int, size: int) -> None:
+    if sys.platform == "linux":
+        os.posix_fallocate(
+            descriptor, 0, size
+        )  # Out of memory is an error now, not a SIGBUS later.
+    elif os.fstat(descriptor).st_size < size:
+        os.ftruncate(descriptor, size)
+
+
+def _write_all(descriptor: int, data: bytes) -> None:
+    written = 0
+    while written < len(data):
+        written += os.pwrite(descriptor, memoryview(data)[written:], written)
+
+
+class Waitable(Protocol):
+    """Anything that `sleep` can wait for, beside links."""
+
+    def ready(self) -> bool: ...
+
+    def fileno(self) -> int: ...
+
+    def doze(self, asleep: bool) -> None: ...
+
+    def drain(self) -> None: ...
+
+
+W = TypeVar("W", bound=Waitable)
+
+
+def wait_any(waitables: Sequence[W], deadline: float) -> list[W]:
+    """Those that are ready, as soon as one is. None of them, if `deadline` passes first."""
+    stop_spinning = monotonic() + SPIN_SECONDS
+    while not (ready := [each for each in waitables if each.ready()]):
+        if monotonic() > stop_spinning:
+            return sleep(waitables, deadline)
+        sched_yield()
+    return ready
+
+
+def sleep(waitables: Sequence[W], deadline: float) -> list[W]:
+    """`wait_any` without the spin."""
+    poller = select.poll()
+    by_descriptor = {}
+    for each in waitables:
+        each.doze(True)
+        by_descriptor[each.fileno()] = each
+        poller.register(each.fileno(), select.POLLIN)
+    try:
+        while not (ready := [each for each in waitables if each.ready()]):
+            left = deadline - monotonic()
+            events = poller.poll(math.ceil(1000 * min(max(left, 0), 3600)))
+            if not events and left <= 0:
+                break
+            for descriptor, _ in events:
+                by_descriptor[descriptor].drain()
+        return ready
+    finally:
+        for each in waitables:
+            each.doze(False)
+
+
+class Bell:
+    """Lets one thread wake another from `sleep`."""
+
+    def __init__(self) -> None:
+        self._listener, self._ringer = socket.socketpair()
+        self._listener.setblocking(False)
+        self._ringer.setblocking(False)
+
+    def ring(self) -> None:
+        with contextlib.suppress(OSError):  # It is full of rings already, or nobody listens.
+            self._ringer.send(b"!")
+
+    def fileno(self) -> int:
+        return self._listener.fileno()
+
+    def doze(self, asleep: bool) -> None:
+        """A bell always rings, so there is nobody to tell."""
+
+    def drain(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            self._listener.recv(4096)
+
+    def close(self) -> None:
+        self._listener.close()
+        self._ringer.close()

@@ -1,0 +1,76 @@
+"""A vector's infos as one packed table, for the common case of the same few numbers from each.
+
+MuJoCo and Atari infos are like this. Sent one NumPy scalar at a time and batched one key at a time,
+they cost a good part of a cheap simulator's step.
+"""
+
+from __future__ import annotations
+
+import functools
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from envserver.wire.cells import SCALAR_TYPES
+
+# Gymnasium batches np.bool_ as objects, so it has no column.
+_TAGS = {kind: tag for tag, kind in enumerate(SCALAR_TYPES) if kind not in (None, np.bool_)}
+_CODES = {"b1": "?", "f4": "f", "f8": "d"}
+_CODES |= {f"i{2**n}": "bhiq"[n] for n in range(4)} | {f"u{2**n}": "BHIQ"[n] for n in range(4)}
+
+
+class Table(NamedTuple):
+    keys: list[str]
+    tags: bytes  # The type of each key's values.
+    data: bytes  # Row after row, little-endian and unpadded.
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        records = np.frombuffer(self.data, _record(self.tags))
+        return {key: records[f"f{index}"].copy() for index, key in enumerate(self.keys)}
+
+    def infos(self) -> list[dict[str, Any]]:
+        kinds = [SCALAR_TYPES[tag] for tag in self.tags]
+        return [
+            {key: kind(value) for key, kind, value in zip(self.keys, kinds, row, strict=True)}
+            for row in _row(self.tags).iter_unpack(self.data)
+        ]
+
+
+def tabulate(infos: Sequence[Any]) -> Table | None:
+    """The infos as a table, if all have the same keys with numbers of the same types."""
+    keys = list(infos[0])
+    kinds = tuple(map(type, infos[0].values()))
+    tags = _tags(tuple(keys), kinds)
+    if not tags:
+        return None
+    pack_row = _row(tags).pack
+    rows = []
+    for info in infos:
+        numbers = info.values()
+        if list(info) != keys or tuple(map(type, numbers)) != kinds:
+            return None
+        try:
+            rows.append(pack_row(*numbers))
+        except struct.error:  # A Python int past 64 bits.
+            return None
+    return Table(keys, tags, b"".join(rows))
+
+
+@functools.lru_cache(maxsize=256)
+def _tags(keys: tuple[Any, ...], kinds: tuple[type, ...]) -> bytes:
+    # Gymnasium gives "final_obs" and the names of masks a meaning of their own.
+    ordinary = all(type(key) is str and key != "final_obs" and key[:1] != "_" for key in keys)
+    return bytes(map(_TAGS.__getitem__, kinds)) if ordinary and _TAGS.keys() >= {*kinds} else b""
+
+
+@functools.lru_cache(maxsize=256)
+def _record(tags: bytes) -> np.dtype[Any]:
+    return np.dtype([("", SCALAR_TYPES[tag]) for tag in tags])
+
+
+@functools.lru_cache(maxsize=256)
+def _row(tags: bytes) -> struct.Struct:
+    return struct.Struct("<" + "".join(_CODES[np.dtype(SCALAR_TYPES[t]).str[1:]] for t in tags))
