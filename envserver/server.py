@@ -1,0 +1,85 @@
+"""Puts the gRPC server together: options, health checks, reflection and the listening socket."""
+
+from __future__ import annotations
+
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from envserver.access import Access
+from envserver.house import House
+from envserver.service import Service
+from envserver.wire import SERVICE
+from envserver.wire.batching import ENVELOPE_BYTES
+
+_SPARE_THREADS = 64  # For refusals, health checks and Describe while every session is taken.
+
+_KEEPALIVE = [
+    ("grpc.keepalive_time_ms", 10_000),
+    # This one sets TCP_USER_TIMEOUT: a client whose host is gone is dropped in about 30 s.
+    ("grpc.keepalive_timeout_ms", 20_000),
+    # A client that is only suspended, whose kernel still acknowledges our pings, has an hour.
+    ("grpc.http2.ping_timeout_ms", 3_600_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    # Clients ping every 10 s. Without these, that earns them a GOAWAY.
+    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+    ("grpc.http2.max_ping_strikes", 0),
+    ("grpc.keepalive_permit_without_calls", 1),
+]
+
+
+class Server:
+    """Binds at once, so that a busy port shows before the environments are loaded."""
+
+    def __init__(self, house: House, access: Access, host: str, port: int) -> None:
+        self._house = house
+        self.host = access.check_host(host)
+        credentials = access.credentials()
+        threads = house.sessions.limit + _SPARE_THREADS
+        self._grpc = grpc.server(
+            ThreadPoolExecutor(threads),
+            handlers=[Service(house).handler()],
+            interceptors=access.interceptors(),
+            maximum_concurrent_rpcs=threads,  # Or a call past the last thread would hang.
+            options=[
+                ("grpc.so_reuseport", 0),  # Or two servers would share a port without a word.
+                ("grpc.max_receive_message_length", house.max_message + ENVELOPE_BYTES),
+                *_KEEPALIVE,
+            ],
+        )
+        self._health = health.HealthServicer()
+        self._health.set(SERVICE, health_pb2.HealthCheckResponse.SERVING)
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._grpc)
+        names = [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        reflection.enable_server_reflection(names, self._grpc)
+        self.address = self._bind(port, credentials)
+
+    def _bind(self, port: int, credentials: grpc.ServerCredentials | None) -> str:
+        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        try:
+            # A trial of our own first, because gRPC does not say why it cannot bind.
+            socket.create_server((self.host, port), family=family).close()
+            if credentials:
+                return f"{host}:{self._grpc.add_secure_port(f'{host}:{port}', credentials)}"
+            return f"{host}:{self._grpc.add_insecure_port(f'{host}:{port}')}"
+        except (OSError, RuntimeError) as error:
+            why = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
+            raise ValueError(
+                f"cannot listen on {host}:{port}: {why}. Choose another --port, or 0 for a free one"
+            ) from error
+
+    def start(self) -> None:
+        self._grpc.start()
+
+    def stop(self) -> None:
+        """End every stream, and give the sessions a moment to close their environments."""
+        self._health.enter_graceful_shutdown()
+        self._grpc.stop(grace=None).wait()
+        deadline = time.monotonic() + 3
+        while self._house.sessions.used and time.monotonic() < deadline:
+            time.sleep(0.01)

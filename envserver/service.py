@@ -1,0 +1,101 @@
+"""The two RPCs of protos/envserver/v1/envserver.proto."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import logging
+import threading
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+import grpc
+
+from envserver.house import House
+from envserver.limits import StatusError
+from envserver.relay import Relay
+from envserver.session import Session
+from envserver.wire import PROTOCOL_VERSION, SERVICE
+from envserver.wire import envserver_pb2 as pb
+from envserver.wire.text import one_line
+
+log = logging.getLogger("envserver")
+
+# A stream holds a session's place from its start, so it may not stay silent for long.
+_OPEN_SECONDS = 10.0
+
+
+class Service:
+    def __init__(self, house: House) -> None:
+        self._house = house
+        self._release = importlib.metadata.version("envserver")
+
+    def handler(self) -> grpc.GenericRpcHandler:
+        methods: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
+            "Describe": grpc.unary_unary_rpc_method_handler(
+                self.describe, pb.DescribeRequest.FromString, pb.Server.SerializeToString
+            ),
+            "Session": grpc.stream_stream_rpc_method_handler(
+                self.session, _parse_request, pb.Reply.SerializeToString
+            ),
+        }
+        return grpc.method_handlers_generic_handler(SERVICE, methods)
+
+    def describe(self, request: pb.DescribeRequest, context: grpc.ServicerContext) -> pb.Server:
+        house = self._house
+        return pb.Server(
+            protocol_version=PROTOCOL_VERSION,
+            release=self._release,
+            environments=house.environments.values(),
+            cpus=house.cpus,
+            sessions=house.sessions.usage(),
+            envs=house.envs.usage(),
+            workers=house.workers.usage(),
+        )
+
+    def session(
+        self, requests: Iterator[pb.Request], context: grpc.ServicerContext
+    ) -> Iterator[pb.Reply]:
+        peer = unquote(context.peer()).partition(":")[2]
+        try:
+            with self._house.sessions.hold(1):
+                session = Session(self._house, peer)
+                context.add_callback(session.abort)
+                try:
+                    reply = session.open(_first(requests, context))
+                    if reply.HasField("opened"):
+                        yield reply
+                        yield from Relay(session, requests).replies()
+                finally:
+                    # Before the stream ends, so that a client that has closed can open at once.
+                    session.close()
+            if reply.HasField("failure"):
+                yield reply
+        except StatusError as error:
+            message = one_line(str(error), 1500)  # A status of over 8 KB is lost at random.
+            log.warning("refused %s: %s", peer, message)
+            context.set_code(error.code)
+            context.set_details(message)
+        except grpc.RpcError:
+            pass  # The client has gone.
+
+
+def _parse_request(data: bytes) -> pb.Request:
+    """Garbage becomes a request of no kind, which is refused like any other that we do not know."""
+    try:
+        return pb.Request.FromString(data)
+    except Exception:
+        return pb.Request()
+
+
+def _first(requests: Iterator[pb.Request], context: grpc.ServicerContext) -> pb.Open:
+    impatience = threading.Timer(_OPEN_SECONDS, context.cancel)
+    impatience.daemon = True
+    impatience.start()
+    try:
+        request = next(requests, pb.Request())
+    finally:
+        impatience.cancel()
+    if not request.HasField("open"):
+        raise StatusError(grpc.StatusCode.INVALID_ARGUMENT, "a session must begin with `open`")
+    return request.open
