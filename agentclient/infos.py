@@ -1,0 +1,148 @@
+"""Infos out of workers' side messages: batched as Gymnasium does, or one for each environment."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from envserver.wire.table import Table
+
+
+class Part(NamedTuple):
+    """One worker's answer, apart from what its frame holds."""
+
+    envs: Sequence[int]
+    side: dict[str, Any]
+
+    def infos(self) -> list[dict[str, Any]]:
+        if "table" in self.side:
+            return Table(*self.side["table"]).infos()
+        if "batched_infos" in self.side:
+            return [_pick(self.side["batched_infos"], at) for at in range(len(self.envs))]
+        return self.side.get("infos") or [{} for _ in self.envs]
+
+    def without(self, envs: set[int]) -> Part:
+        kept = [at for at, env in enumerate(self.envs) if env not in envs]
+        infos, finals = self.infos(), self.side.get("finals", {})
+        side = {
+            "infos": [infos[at] for at in kept],
+            "finals": {new: finals[at] for new, at in enumerate(kept) if at in finals},
+        }
+        return Part([self.envs[at] for at in kept], side)
+
+
+def batch_infos(
+    parts: list[Part], count: int, positions: Sequence[int] | None = None
+) -> dict[str, Any]:
+    """Batch for `count` environments, of which the parts hold all in order, or those at `positions`."""
+    sides = [part.side for part in parts]
+    if not any(sides):
+        return {}
+    if "batched_infos" in sides[0]:
+        native: dict[str, Any] = sides[0]["batched_infos"]
+        return native
+    if positions is None and (table := _one_table(sides)):
+        batched = {}
+        mask = np.ones(count, np.bool_)
+        for key, column in table.columns().items():
+            batched[key], batched[f"_{key}"] = column, mask.copy()
+        return batched
+    entries: list[tuple[int, dict[str, Any]]] = []
+    start = 0
+    for part in parts:
+        end = start + len(part.envs)
+        places = range(start, end) if positions is None else positions[start:end]
+        finals = part.side.get("finals", {})
+        for at, info in enumerate(part.infos() if part.side else []):
+            if at in finals:
+                entries.append(
+                    (places[at], {"final_obs": finals[at][0], "final_info": finals[at][1]})
+                )
+            if info:
+                entries.append((places[at], info))
+        start = end
+    return _batch(entries, count)
+
+
+def _one_table(sides: list[dict[str, Any]]) -> Table | None:
+    if not all("table" in side and "finals" not in side for side in sides):
+        return None
+    keys, tags, _ = sides[0]["table"]
+    if not all(side["table"][:2] == [keys, tags] for side in sides):
+        return None
+    return Table(keys, tags, b"".join([side["table"][2] for side in sides]))
+
+
+def _batch(entries: list[tuple[int, dict[Any, Any]]], count: int) -> dict[Any, Any]:
+    by_key: dict[Any, list[tuple[int, Any]]] = {}
+    for place, info in entries:
+        for key, value in info.items():
+            by_key.setdefault(key, []).append((place, value))
+    batched: dict[Any, Any] = {}
+    for key, found in by_key.items():
+        if key == "final_obs":
+            batched[key] = _objects(found, count)
+        elif all(isinstance(value, dict) for _, value in found):
+            batched[key] = _batch(found, count)
+        else:
+            batched[key] = _column(found, count)
+        mask = batched[f"_{key}"] = np.zeros(count, np.bool_)
+        for place, _ in found:
+            mask[place] = True
+    return batched
+
+
+def _column(found: list[tuple[int, Any]], count: int) -> NDArray[Any]:
+    """In the first value's dtype, as Gymnasium has it, unless that would lose a later value."""
+    first = found[0][1]
+    if not (type(first) in (int, float, bool) or isinstance(first, np.number | np.ndarray)):
+        return _objects(found, count)
+    try:
+        arrays = [np.asarray(value) for _, value in found]
+    except ValueError:  # A ragged list.
+        return _objects(found, count)
+    shape, dtypes = arrays[0].shape, {array.dtype for array in arrays}
+    if any(array.shape != shape for array in arrays):
+        return _objects(found, count)
+    candidates = [arrays[0].dtype]
+    if len(dtypes) > 1:
+        kinds = {dtype.kind for dtype in dtypes}
+        if not (kinds <= {*"biufc"} or kinds in ({"U"}, {"S"})):
+            return _objects(found, count)
+        candidates.append(np.result_type(*dtypes))
+    for dtype in candidates:
+        if len(dtypes) == 1 or all(_survives(array, dtype) for array in arrays):
+            column = np.zeros((count, *shape), dtype)
+            for (place, _), array in zip(found, arrays, strict=True):
+                column[place, ...] = array
+            return column
+    return _objects(found, count)
+
+
+def _survives(array: NDArray[Any], dtype: np.dtype[Any]) -> bool:
+    if array.dtype.kind == "c" and dtype.kind != "c":
+        return False
+    with np.errstate(all="ignore"):
+        cast = array.astype(dtype)
+    # As Python numbers, which compare an int with a float exactly.
+    same = cast.astype(object) == array.astype(object)
+    return bool(np.all(same | ((cast != cast) & (array != array))))
+
+
+def _objects(found: list[tuple[int, Any]], count: int) -> NDArray[Any]:
+    column = np.full(count, None, object)
+    for place, value in found:
+        column[place] = value
+    return column
+
+
+def _pick(batched: dict[Any, Any], at: int) -> dict[Any, Any]:
+    """One environment's info out of a native vector's, which may leave out the masks."""
+    return {
+        key: _pick(value, at) if isinstance(value, dict) else value[at] if np.ndim(value) else value
+        for key, value in batched.items()
+        if not str(key).startswith("_") and (f"_{key}" not in batched or batched[f"_{key}"][at])
+    }

@@ -1,0 +1,108 @@
+"""A server of your own, as a child process."""
+
+from __future__ import annotations
+
+import ast
+import atexit
+import functools
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from agentclient.errors import RefusedError, ServerUnavailableError
+
+# Unlike `-m`, this lets no file in the working directory pose as one of the server's imports.
+_START = "import sys; sys.path[:] = filter(None, sys.path); import envserver.cli as c; c.main()"
+
+
+def launch(
+    env: str,
+    *,
+    env_kwargs: Mapping[str, Any] | None = None,
+    wrappers: Sequence[str] = (),
+    preset: str | None = None,
+    preset_options: Mapping[str, Any] | None = None,
+    isolate: bool = False,
+    native_vector: bool = False,
+) -> LaunchedServer:
+    """Start a server on a free loopback port, and wait until it is ready.
+
+    The arguments are the `envserver` command's `--env` and the options that bind to it. The server
+    stops when it is closed, and at the latest when this process ends, however that happens.
+    """
+    flags = [f"--env={env}", *(f"--wrapper={each}" for each in wrappers)]
+    flags += [f"--env-kwarg={_pair(*item)}" for item in (env_kwargs or {}).items()]
+    flags += [f"--preset={preset}"] if preset else []
+    flags += [f"--preset-option={_pair(*item)}" for item in (preset_options or {}).items()]
+    flags += ["--isolate"] * isolate + ["--native-vector"] * native_vector
+    return LaunchedServer(flags)
+
+
+def _pair(key: str, value: Any) -> str:
+    try:
+        ast.literal_eval(repr(value))
+    except (SyntaxError, ValueError):
+        raise RefusedError(
+            f"{key}={value!r} is not a Python literal; make such an environment in a factory, "
+            "and launch that as module:factory"
+        ) from None
+    return f"{key}={value!r}"
+
+
+class LaunchedServer:
+    """What `launch` returns. A context manager.
+
+    Attributes:
+        address: Where it listens, as HOST:PORT.
+        pid: Its process id.
+    """
+
+    def __init__(self, flags: list[str]) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            process = subprocess.Popen(
+                [sys.executable, "-c", _START, f"--launcher={theirs.fileno()}", "--port=0", *flags],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is for the learner, which may want to finish first.
+            )
+        self.pid = process.pid
+        # Not tied to this object's life, so that `make(launch(...).address)` works.
+        self._stop = functools.partial(_stop, process, ours, os.getpid())
+        atexit.register(self._stop)
+        try:
+            with ours.makefile(encoding="utf-8") as answer:
+                said = answer.read()
+            if not said.startswith("listening on "):
+                why = said or f"it exited with code {process.wait()}"
+                raise ServerUnavailableError(f"cannot start a server: {why}")
+        except BaseException:
+            self.close()
+            raise
+        self.address = said.removeprefix("listening on ")
+
+    def close(self) -> None:
+        """Stop the server, and every session that it holds."""
+        atexit.unregister(self._stop)
+        self._stop()
+
+    def __enter__(self) -> LaunchedServer:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _stop(process: subprocess.Popen[bytes], lifeline: socket.socket, owner: int) -> None:
+    lifeline.close()
+    if os.getpid() != owner:  # A forked child is leaving.
+        return
+    process.terminate()
+    try:
+        process.wait(10)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()

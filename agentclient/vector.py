@@ -1,0 +1,215 @@
+"""Remote environments as a Gymnasium vector, in lock-step or first-ready."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+from numpy.typing import NDArray
+
+from agentclient.connection import Tls
+from agentclient.env import address_or_default
+from agentclient.errors import RefusedError
+from agentclient.infos import batch_infos
+from agentclient.pool import Pool
+from agentclient.session import DEFAULT_TIMEOUT, Session, Transport
+from agentclient.specs import local_spec
+from envserver.wire import envserver_pb2 as pb
+from envserver.wire import values
+
+Flags = NDArray[np.bool_]
+
+
+def make_vec(
+    address: str | None = None,
+    num_envs: int = 1,
+    *,
+    env: str | None = None,
+    transport: Transport = "auto",
+    render_mode: str | None = None,
+    timeout: float | None = DEFAULT_TIMEOUT,
+    token: str | None = None,
+    tls: Tls | None = None,
+    workers: int | None = None,
+    autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    on_failure: Literal["raise", "restart"] = "raise",
+    max_restarts: int = 10,
+    copy: bool = True,
+) -> RemoteVectorEnv:
+    """Open a vector of environments on a server. Its results are those of `SyncVectorEnv`.
+
+    Args:
+        address, env, transport, render_mode, timeout, token, tls: As for `make`.
+        num_envs: How many.
+        workers: Processes to spread them over. The default is one for each of the server's cores.
+            It changes the speed, and which environments `recv` returns together, but no result.
+        autoreset_mode: As in Gymnasium.
+        on_failure: "restart" replaces a worker whose environment raised, crashed or timed out.
+            Its environments report `truncated`, with the cause in `info["env_failure"]`.
+        max_restarts: How often in a row an environment may fail without completing an episode.
+        copy: If False, `reset` and `step` return observations that the next call overwrites.
+    """
+    if on_failure not in ("raise", "restart"):
+        raise RefusedError(f"on_failure is 'raise' or 'restart', not {on_failure!r}")
+    mode = AutoresetMode(autoreset_mode)
+    vector = pb.Vector(
+        num_envs=_count("num_envs", num_envs),
+        workers=0 if workers is None else _count("workers", workers),
+        autoreset=mode.name,
+    )
+    request = pb.Open(env=env, render_mode=render_mode, vector=vector)
+    session = Session(address_or_default(address), request, transport, timeout, token, tls)
+    pool = Pool(
+        session, mode != AutoresetMode.DISABLED, max_restarts if on_failure == "restart" else None
+    )
+    return RemoteVectorEnv(pool, mode, copy)
+
+
+def _count(name: str, value: Any) -> int:
+    if not isinstance(value, int | np.integer) or not 0 < value < 2**31:
+        raise RefusedError(f"{name} must be a whole number of at least 1, not {value!r}")
+    return int(value)
+
+
+class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
+    """What `make_vec` returns."""
+
+    def __init__(self, pool: Pool, autoreset_mode: AutoresetMode, copy: bool) -> None:
+        self._pool = pool
+        self._copy = copy
+        self._all = range(pool.num_envs)
+        environment, worker = pool.session.environment, pool.workers[0]
+        self.num_envs = pool.num_envs
+        self.metadata = values.unpack(environment.metadata) | {"autoreset_mode": autoreset_mode}
+        self.render_mode = environment.render_mode or None
+        self.spec = local_spec(environment, None, {})
+        self.single_observation_space = worker.observations.space
+        self.single_action_space = worker.actions.space
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+    @property
+    def transport(self) -> str:
+        """The transport in use: "shm" or "grpc"."""
+        return self._pool.session.transport
+
+    @property
+    def restarts(self) -> int:
+        """How many times a worker has been replaced."""
+        return self._pool.recovery.restarts if self._pool.recovery else 0
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[Any, dict[str, Any]]:
+        """Reset all, or those in `options["reset_mask"]`. One seed gives environment i `seed + i`."""
+        seeds: Sequence[int | None]
+        if seed is None:
+            seeds = [None] * self.num_envs
+        elif isinstance(seed, int | np.integer):
+            seeds = range(int(seed), int(seed) + self.num_envs)
+        elif len(seeds := seed) != self.num_envs:
+            raise RefusedError(f"expected {self.num_envs} seeds, but got {len(seeds)}")
+        envs: Sequence[int] = self._all
+        if options is not None and "reset_mask" in options:
+            options = dict(options)
+            envs = self._masked(options.pop("reset_mask"))
+        parts = self._pool.reset(envs, [seeds[env] for env in envs], [options] * len(envs))
+        infos = batch_infos(parts, self.num_envs, None if len(envs) == self.num_envs else envs)
+        return self._pool.batch.observations(self._copy), infos
+
+    def _masked(self, mask: Any) -> list[int]:
+        if not (
+            isinstance(mask, np.ndarray)
+            and mask.dtype == np.bool_
+            and mask.shape == (self.num_envs,)
+        ):
+            raise RefusedError(f"reset_mask must be a NumPy array of {self.num_envs} bools")
+        if not mask.any():
+            raise RefusedError("reset_mask must choose at least one environment")
+        return [int(env) for env in np.flatnonzero(mask)]
+
+    def step(self, actions: Any) -> tuple[Any, NDArray[np.float64], Flags, Flags, dict[str, Any]]:
+        pool = self._pool
+        pool.send_all(pool.columns(actions, self.num_envs), False)
+        parts, batch = pool.receive_all(), pool.batch
+        return (
+            batch.observations(self._copy),
+            batch.rewards.copy(),
+            batch.terminated.copy(),
+            batch.truncated.copy(),
+            batch_infos(parts, self.num_envs),
+        )
+
+    def send(
+        self, actions: Any, env_ids: Sequence[int] | NDArray[np.integer[Any]] | None = None
+    ) -> None:
+        """Start a step of the environments `env_ids`, or of all, and return at once."""
+        if env_ids is None:
+            self._pool.send_all(self._pool.columns(actions, self.num_envs), True)
+        else:
+            envs = self._pool.check_ids(env_ids)
+            self._pool.send(self._pool.columns(actions, len(envs)), envs)
+
+    def recv(
+        self, min_envs: int = 1
+    ) -> tuple[Any, NDArray[np.float64], Flags, Flags, dict[str, Any], NDArray[np.int64]]:
+        """Wait until `min_envs` environments have stepped, and return every result that is ready.
+
+        The results are as `step` gives them, followed by the ids of their environments. A worker's
+        environments become ready together.
+        """
+        parts, batch = self._pool.receive(_count("min_envs", min_envs)), self._pool.batch
+        envs = np.array([env for part in parts for env in part.envs], np.int64)
+        return (
+            batch.observations_of(envs),
+            batch.rewards[envs],
+            batch.terminated[envs],
+            batch.truncated[envs],
+            batch_infos(parts, len(envs)),
+            envs,
+        )
+
+    def render(self) -> tuple[Any, ...]:
+        return tuple(self._pool.render())
+
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Call a public method of each environment, or read an attribute that is no method."""
+        return tuple(self._pool.attribute(self._all, pb.Attribute.CALL, name, [list(args), kwargs]))
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """The same as `call(name)`, as in Gymnasium."""
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set a public attribute: to one item each of a list or tuple, or to any other value."""
+        given = values if isinstance(values, list | tuple) else [values] * self.num_envs
+        if len(given) != self.num_envs:
+            raise RefusedError(f"expected {self.num_envs} values for {name}, but got {len(given)}")
+        self._pool.set_attribute(self._all, name, given)
+
+    @property
+    def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.get_attr("np_random_seed")
+
+    @property
+    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
+        """Copies of the environments' generators."""
+        return self.get_attr("np_random")
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self._pool.close()
+
+    def __enter__(self) -> RemoteVectorEnv:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        """Older Gymnasium would close here, and wait. The session's own finaliser does not."""
