@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import logging
 import math
@@ -204,8 +203,7 @@ def _stop_worker(stream: Stream, index: int) -> pb.Failure:
 def _release(stream: Stream, workers: list[Worker], patience: float) -> None:
     for worker in workers:
         worker.disconnect()
-    with contextlib.suppress(RuntimeError):  # The interpreter is shutting down.
-        stream.finish(patience)
+    stream.finish(patience)
 
 
 _FORKED = (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-import contextlib
+import math
 import queue
 import threading
 from time import monotonic
@@ -16,14 +16,19 @@ from agentclient.errors import RemoteError, ServerUnavailableError
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.batching import within_limit
-from envserver.wire.link import FRAME, PROTOBUF, Bell, sleep
+from envserver.wire.link import FRAME, PROTOBUF, Bell, Waitable, sleep
 
 # The server enforces a session's timeout on what it relays. This is for its verdict to arrive.
 _GRACE_SECONDS = 3.0
+_WATCH_SECONDS = 0.25
 
 
 class Stream(Bell):
-    """A thread reads the replies and rings, so that `sleep` can wait for several streams at once."""
+    """At first the caller's thread reads the replies, while a helper thread watches the clock.
+
+    Once results may come in any order, the helper reads and rings, so that `sleep` can wait for
+    several streams and links at once. That costs each step a thread switch: a fifth of its time.
+    """
 
     def __init__(self, connection: Connection) -> None:
         super().__init__()
@@ -35,63 +40,86 @@ class Stream(Bell):
         self._answers: collections.deque[pb.Reply] = collections.deque()
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._call = connection.session(iter(self._requests.get, None))
-        self._reader = threading.Thread(target=self._read, name="agentclient", daemon=True)
-        self._reader.start()
+        self._deadline = math.inf
+        self._helper_reads = threading.Event()
+        self._helper = threading.Thread(target=self._help, name="agentclient", daemon=True)
+        self._helper.start()
+
+    def _help(self) -> None:
+        while not self._helper_reads.wait(_WATCH_SECONDS):
+            if monotonic() > self._deadline:
+                self.give_up()
+        while self.error is None:
+            self._read()
+            self.ring()
 
     def _read(self) -> None:
         try:
-            for reply in self._call:
-                if reply.HasField("results"):
-                    for result in reply.results.results:
-                        self.results[result.worker] = result
-                else:
-                    self._answers.append(reply)
-                self.ring()
-            self.error = self._gone("ended the session")
+            reply = next(self._call)
         except grpc.RpcError as error:
-            self.error = self._connection.explain(error, connected=True)
-        except ValueError:  # The channel was closed under us.
-            self.error = self._gone("was disconnected")
-        self.ring()
+            self.error = self.error or self._connection.explain(error, connected=True)
+        except (StopIteration, ValueError):  # The second, if the channel has been closed.
+            self.error = self.error or self._gone("ended the session")
+        else:
+            if reply.HasField("results"):
+                for result in reply.results.results:
+                    self.results[result.worker] = result
+            else:
+                self._answers.append(reply)
 
     def _gone(self, what: str) -> RemoteError:
         return ServerUnavailableError(f"the server at {self._connection.address} {what}")
+
+    def wait_for(self, waitable: Waitable, deadline: float) -> None:
+        """Read until `waitable` is ready, as it is at the latest when the stream has an error."""
+        if self._helper_reads.is_set():
+            # No spin, which would compete with gRPC's own threads.
+            if not waitable.ready() and not sleep([waitable], deadline):
+                self.give_up()
+            return
+        self._deadline = deadline
+        while not waitable.ready():
+            self._read()
+        self._deadline = math.inf
 
     def ready(self) -> bool:
         return bool(self._answers or self.error)
 
     def ask(self, request: pb.Request, timeout: float) -> pb.Reply:
         """Send any request but commands, and wait for its answer."""
-        self.flush(first_ready=True)
         self._requests.put(request.SerializeToString())
-        sleep([self], monotonic() + timeout)
+        self.wait_for(self, monotonic() + timeout)
         if not self._answers:
             raise self.give_up()
         return self._answers.popleft()
 
     def give_up(self) -> RemoteError:
         """The stream is no use any more. Return why."""
-        error = self.error or self._gone("has stopped answering")
+        self.error = self.error or self._gone("has stopped answering")
         self._call.cancel()
-        return error
+        return self.error
 
     def flush(self, first_ready: bool) -> None:
         """Send the posted commands, in one message if they fit."""
         commands, self.commands = self.commands, []
         runs = list(within_limit(commands, self.max_message))
+        # The server must read on, and not wait for one run's results before it starts the next.
+        first_ready |= len(runs) > 1
+        if first_ready and not self._helper_reads.is_set():
+            self._helper_reads.set()
         for run in runs:
-            # The server must read on, and not wait for one run's results before it starts the next.
-            request = pb.Commands(commands=run, first_ready=first_ready or len(runs) > 1)
+            request = pb.Commands(commands=run, first_ready=first_ready)
             self._requests.put(pb.Request(commands=request).SerializeToString())
 
     def finish(self, patience: float) -> None:
         """End the stream, after up to `patience` seconds for the server to free the session."""
         self._requests.put(None)
-        if threading.current_thread() is not self._reader:  # The garbage collector runs anywhere.
-            self._reader.join(patience)
-        self._call.cancel()
-        with contextlib.suppress(RuntimeError):
-            self._reader.join(1)
+        if not patience:
+            self.give_up()
+        self._helper_reads.set()
+        if patience:
+            self._helper.join(patience)
+            self.give_up()
         self._connection.close()
         self.close()
 
@@ -126,9 +154,7 @@ class StreamLink:
     def wait(self, deadline: float) -> bool:
         if self._stream.commands:
             self._stream.flush(first_ready=False)
-        # No spin, which would hold the GIL that gRPC's threads need.
-        if not self.ready() and not sleep([self], max(deadline, monotonic()) + _GRACE_SECONDS):
-            raise self._stream.give_up()
+        self._stream.wait_for(self, max(deadline, monotonic()) + _GRACE_SECONDS)
         return True
 
     def take(self) -> tuple[int, bytes]:

@@ -14,6 +14,7 @@ This format is private. Change LINK_VERSION with it, and clients of another vers
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import fcntl
 import math
 import mmap
@@ -24,7 +25,6 @@ import sys
 import tempfile
 import threading
 from collections.abc import Sequence
-from os import sched_yield
 from time import monotonic
 from typing import Protocol, TypeVar
 
@@ -37,8 +37,14 @@ DRIVER, WORKER = 0, 1
 # What a message is: the side message of the frame in the block, or a serialised Command or Result.
 FRAME, PROTOBUF = 0, 1
 
-# Long enough for a small policy to choose its next action, so that neither end sleeps in a rollout.
-SPIN_SECONDS = 200e-6
+# Waking a sleeper costs 30 to 100 µs. So an end spins for long enough to cover a small policy or a
+# gRPC round trip, unless its last wait was too long for that to have paid.
+_SPIN_SECONDS = 1e-3
+_BRIEF_SPIN_SECONDS = 50e-6
+
+# With more processes than cores, the one that we wait for may need this very core. Before Python
+# 3.12, os.sched_yield keeps the GIL, and would stall a server's other sessions.
+_yield_core = ctypes.CDLL(None).sched_yield
 
 # Positions among the 64-bit control words. Words with different writers lie a cache line apart.
 _TURN = 0
@@ -68,6 +74,7 @@ class Link:
         self._other_asleep = _ASLEEP[self._other]
         self._max_message = max_message
         self.ended = False
+        self._spin = _SPIN_SECONDS
         # Python has no memory fence, but releasing a lock and taking it again is one.
         fence = threading.Lock()
         fence.acquire()
@@ -111,12 +118,14 @@ class Link:
     def wait(self, deadline: float) -> bool:
         """Wait until `ready`, or until `time.monotonic()` passes `deadline`."""
         words, end = self.words, self._end
-        stop_spinning = monotonic() + SPIN_SECONDS
+        start = monotonic()
         while words[_TURN] & 1 != end:
-            if monotonic() > stop_spinning:
-                return bool(sleep([self], deadline))
-            # With more processes than cores, the one that we wait for may need this very core.
-            sched_yield()
+            if monotonic() - start > self._spin:
+                woken = bool(sleep([self], deadline))
+                soon = monotonic() - start < 2 * _SPIN_SECONDS
+                self._spin = _SPIN_SECONDS if soon else _BRIEF_SPIN_SECONDS
+                return woken
+            _yield_core()
         return True
 
     def take(self) -> tuple[int, bytes]:
@@ -221,11 +230,11 @@ W = TypeVar("W", bound=Waitable)
 
 def wait_any(waitables: Sequence[W], deadline: float) -> list[W]:
     """Those that are ready, as soon as one is. None of them, if `deadline` passes first."""
-    stop_spinning = monotonic() + SPIN_SECONDS
+    stop_spinning = monotonic() + _BRIEF_SPIN_SECONDS
     while not (ready := [each for each in waitables if each.ready()]):
         if monotonic() > stop_spinning:
             return sleep(waitables, deadline)
-        sched_yield()
+        _yield_core()
     return ready
 
 
