@@ -1,9 +1,12 @@
 """Gymnasium environments that run in an envserver, and learners that train on them.
 
-What is listed in `__all__`, and `agentclient.sb3`, is public. The modules behind it are not.
+The names here and `agentclient.sb3` are public. The modules behind them are not.
 """
 
 from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
@@ -17,6 +20,7 @@ from agentclient.errors import (
     EnvTimeoutError,
     RefusedError,
     RemoteError,
+    RunError,
     ServerUnavailableError,
     SessionClosedError,
 )
@@ -35,6 +39,7 @@ __all__ = [
     "RemoteEnv",
     "RemoteError",
     "RemoteVectorEnv",
+    "RunError",
     "ServerUnavailableError",
     "SessionClosedError",
     "Tls",
@@ -42,6 +47,27 @@ __all__ = [
     "make",
     "make_vec",
 ]
+
+# These need torch, so they are imported on first use, and `import *` leaves them out.
+_LEARNING = {
+    "train": "training",
+    "Progress": "progress",
+    "load": "trained",
+    "TrainedPolicy": "trained",
+}
+
+if TYPE_CHECKING:
+    from agentclient.learn.progress import Progress as Progress
+    from agentclient.learn.trained import TrainedPolicy as TrainedPolicy
+    from agentclient.learn.trained import load as load
+    from agentclient.learn.training import train as train
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LEARNING:
+            raise AttributeError(f"module 'agentclient' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"agentclient.learn.{_LEARNING[name]}"), name)
+
 
 gymnasium.register(
     "Remote-v0",

@@ -13,7 +13,13 @@ from typing import Any
 
 import grpc
 
-from agentclient.errors import AccessDeniedError, RefusedError, RemoteError, ServerUnavailableError
+from agentclient.errors import (
+    AccessDeniedError,
+    NoServerError,
+    RefusedError,
+    RemoteError,
+    ServerUnavailableError,
+)
 from envserver.wire import SERVICE
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.text import one_line
@@ -112,7 +118,7 @@ class Connection:
         reason = details.rpartition("last error: ")[2].removeprefix("UNKNOWN: ")
         if "refused" in reason.lower():
             port = self.address.rpartition(":")[2]
-            return ServerUnavailableError(
+            return NoServerError(
                 f"no server at {self.address} (connection refused). Start one with: "
                 f"envserver --env CartPole-v1 --port {port}"
             )

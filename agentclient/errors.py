@@ -1,4 +1,4 @@
-"""Every failure across the boundary is a RemoteError."""
+"""Every failure across the boundary is a RemoteError. The learners' own is RunError."""
 
 from __future__ import annotations
 
@@ -12,6 +12,10 @@ class RemoteError(Exception):
 
 class ServerUnavailableError(RemoteError, ConnectionError):
     """No server could be reached or started, or the one in use was lost."""
+
+
+class NoServerError(ServerUnavailableError):
+    """Nothing listens at the address."""
 
 
 class AccessDeniedError(RemoteError):
@@ -58,6 +62,10 @@ class EnvTimeoutError(EnvError, TimeoutError):
 
 class _NoAttributeError(RemoteError, AttributeError):
     """Stable-Baselines3 asks for optional attributes by catching AttributeError."""
+
+
+class RunError(ValueError):
+    """The settings, the environment's spaces or a run directory cannot be used."""
 
 
 def error_from(failure: pb.Failure) -> RemoteError:

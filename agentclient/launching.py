@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agentclient.errors import RefusedError, ServerUnavailableError
+from envserver.wire import envserver_pb2 as pb
 
 # Unlike `-m`, this lets no file in the working directory pose as one of the server's imports.
 _START = "import sys; sys.path[:] = filter(None, sys.path); import envserver.cli as c; c.main()"
@@ -33,12 +34,25 @@ def launch(
     The arguments are the `envserver` command's `--env` and the options that bind to it. The server
     stops when it is closed, and at the latest when this process ends, however that happens.
     """
-    flags = [f"--env={env}", *(f"--wrapper={each}" for each in wrappers)]
-    flags += [f"--env-kwarg={_pair(*item)}" for item in (env_kwargs or {}).items()]
-    flags += [f"--preset={preset}"] if preset else []
-    flags += [f"--preset-option={_pair(*item)}" for item in (preset_options or {}).items()]
-    flags += ["--isolate"] * isolate + ["--native-vector"] * native_vector
-    return LaunchedServer(flags)
+    source = pb.Source(
+        spec=env,
+        kwargs=[_pair(*item) for item in (env_kwargs or {}).items()],
+        wrappers=wrappers,
+        preset=preset,
+        preset_options=[_pair(*item) for item in (preset_options or {}).items()],
+        isolate=isolate,
+        native_vector=native_vector,
+    )
+    return LaunchedServer(source)
+
+
+def source_flags(source: pb.Source) -> list[str]:
+    flags = [f"--env={source.spec}"]
+    flags += [f"--env-kwarg={pair}" for pair in source.kwargs]
+    flags += [f"--wrapper={wrapper}" for wrapper in source.wrappers]
+    flags += [f"--preset={source.preset}"] if source.preset else []
+    flags += [f"--preset-option={pair}" for pair in source.preset_options]
+    return flags + ["--isolate"] * source.isolate + ["--native-vector"] * source.native_vector
 
 
 def _pair(key: str, value: Any) -> str:
@@ -60,14 +74,15 @@ class LaunchedServer:
         pid: Its process id.
     """
 
-    def __init__(self, flags: list[str]) -> None:
+    def __init__(self, source: pb.Source) -> None:
+        flags = source_flags(source)
         ours, theirs = socket.socketpair()
         with theirs:
             process = subprocess.Popen(
                 [sys.executable, "-c", _START, f"--launcher={theirs.fileno()}", "--port=0", *flags],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C is for the learner, which may want to finish first.
+                start_new_session=True,  # Ctrl-C is for the learner, which may save first.
             )
         self.pid = process.pid
         # Not tied to this object's life, so that `make(launch(...).address)` works.

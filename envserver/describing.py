@@ -24,7 +24,7 @@ def describe(
         render_mode=env.render_mode,
         spec=_spec(env.spec),
         wrappers=_wrappers(env),
-        preset=offer.preset,
+        source=pb.Source(**{key: value for key, value in vars(offer).items() if key != "name"}),
         render_modes=[mode for mode in env.metadata.get("render_modes") or [] if mode],
     )
 

@@ -13,6 +13,7 @@ from envserver.metrics import Metrics
 from envserver.offer import Plan
 from envserver.process import Nursery, build, dismiss
 from envserver.wire import envserver_pb2 as pb
+from envserver.wire.text import innermost_place
 
 
 class LoadError(Exception):
@@ -61,7 +62,5 @@ class House:
 
 
 def _why(failure: pb.Failure) -> str:
-    """The message and the innermost place in the traceback, which is as much as a typo needs."""
     message = failure.message.replace("environment 0 failed while it was being made: ", "")
-    places = [line.strip() for line in failure.traceback.splitlines() if line.startswith("  File ")]
-    return f"{message} ({places[-1]})" if places else message
+    return message + innermost_place(failure.traceback)

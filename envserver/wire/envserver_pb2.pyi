@@ -37,7 +37,7 @@ class Usage(_message.Message):
     def __init__(self, used: _Optional[int] = ..., limit: _Optional[int] = ...) -> None: ...
 
 class Environment(_message.Message):
-    __slots__ = ("name", "observation_space", "action_space", "metadata", "render_mode", "spec", "wrappers", "preset", "render_modes", "native_autoreset")
+    __slots__ = ("name", "observation_space", "action_space", "metadata", "render_mode", "spec", "wrappers", "source", "render_modes", "native_autoreset")
     NAME_FIELD_NUMBER: _ClassVar[int]
     OBSERVATION_SPACE_FIELD_NUMBER: _ClassVar[int]
     ACTION_SPACE_FIELD_NUMBER: _ClassVar[int]
@@ -45,7 +45,7 @@ class Environment(_message.Message):
     RENDER_MODE_FIELD_NUMBER: _ClassVar[int]
     SPEC_FIELD_NUMBER: _ClassVar[int]
     WRAPPERS_FIELD_NUMBER: _ClassVar[int]
-    PRESET_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
     RENDER_MODES_FIELD_NUMBER: _ClassVar[int]
     NATIVE_AUTORESET_FIELD_NUMBER: _ClassVar[int]
     name: str
@@ -55,10 +55,28 @@ class Environment(_message.Message):
     render_mode: str
     spec: Spec
     wrappers: _containers.RepeatedScalarFieldContainer[str]
-    preset: str
+    source: Source
     render_modes: _containers.RepeatedScalarFieldContainer[str]
     native_autoreset: Vector.Autoreset
-    def __init__(self, name: _Optional[str] = ..., observation_space: _Optional[_Union[Space, _Mapping]] = ..., action_space: _Optional[_Union[Space, _Mapping]] = ..., metadata: _Optional[bytes] = ..., render_mode: _Optional[str] = ..., spec: _Optional[_Union[Spec, _Mapping]] = ..., wrappers: _Optional[_Iterable[str]] = ..., preset: _Optional[str] = ..., render_modes: _Optional[_Iterable[str]] = ..., native_autoreset: _Optional[_Union[Vector.Autoreset, str]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., observation_space: _Optional[_Union[Space, _Mapping]] = ..., action_space: _Optional[_Union[Space, _Mapping]] = ..., metadata: _Optional[bytes] = ..., render_mode: _Optional[str] = ..., spec: _Optional[_Union[Spec, _Mapping]] = ..., wrappers: _Optional[_Iterable[str]] = ..., source: _Optional[_Union[Source, _Mapping]] = ..., render_modes: _Optional[_Iterable[str]] = ..., native_autoreset: _Optional[_Union[Vector.Autoreset, str]] = ...) -> None: ...
+
+class Source(_message.Message):
+    __slots__ = ("spec", "kwargs", "wrappers", "preset", "preset_options", "isolate", "native_vector")
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    KWARGS_FIELD_NUMBER: _ClassVar[int]
+    WRAPPERS_FIELD_NUMBER: _ClassVar[int]
+    PRESET_FIELD_NUMBER: _ClassVar[int]
+    PRESET_OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    ISOLATE_FIELD_NUMBER: _ClassVar[int]
+    NATIVE_VECTOR_FIELD_NUMBER: _ClassVar[int]
+    spec: str
+    kwargs: _containers.RepeatedScalarFieldContainer[str]
+    wrappers: _containers.RepeatedScalarFieldContainer[str]
+    preset: str
+    preset_options: _containers.RepeatedScalarFieldContainer[str]
+    isolate: bool
+    native_vector: bool
+    def __init__(self, spec: _Optional[str] = ..., kwargs: _Optional[_Iterable[str]] = ..., wrappers: _Optional[_Iterable[str]] = ..., preset: _Optional[str] = ..., preset_options: _Optional[_Iterable[str]] = ..., isolate: bool = ..., native_vector: bool = ...) -> None: ...
 
 class Spec(_message.Message):
     __slots__ = ("id", "reward_threshold", "max_episode_steps", "nondeterministic")

@@ -12,3 +12,9 @@ def printable(text: str, limit: int = 20_000) -> str:
 
 def one_line(text: str, limit: int = 500) -> str:
     return printable(text, limit).replace("\n", "\\n")
+
+
+def innermost_place(traceback: str) -> str:
+    """` (File "maze.py", line 7, in step)`: as much of a traceback as a command's one line needs."""
+    places = [line.strip() for line in traceback.splitlines() if line.startswith("  File ")]
+    return f" ({places[-1]})" if places else ""
