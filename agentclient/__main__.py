@@ -1,0 +1,3 @@
+from agentclient.cli import main
+
+main()

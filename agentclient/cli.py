@@ -1,0 +1,48 @@
+"""The `agentclient` command."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import importlib.metadata
+import logging
+import os
+import sys
+
+from agentclient.errors import EnvError, RemoteError, RunError
+from envserver.wire.commandline import Parser
+from envserver.wire.text import innermost_place, printable
+
+# Each is a function of its own name in its module, which is imported only when it is wanted.
+_COMMANDS = {
+    "train": ("agentclient.learn.cli", "train a policy with PPO or REINFORCE"),
+    "eval": ("agentclient.learn.cli", "evaluate, film or record a trained policy"),
+    "info": ("agentclient.info", "show what a server offers"),
+}
+
+
+def main() -> None:
+    parser = Parser(
+        prog="agentclient",
+        description="Use the environments of an envserver.\n\n"
+        + "\n".join(f"  {name:7}{about}" for name, (_, about) in _COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "--version", action="version", version=importlib.metadata.version("envserver")
+    )
+    parser.add_argument("command", choices=_COMMANDS, help="each has a --help of its own")
+    name = parser.parse_args(sys.argv[1:2]).command
+    module, about = _COMMANDS[name]
+    logging.basicConfig(format="agentclient: %(message)s")
+    # gRPC would log a failed handshake beside our own account of it. It reads this when it starts.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    try:
+        command = getattr(importlib.import_module(module), name)
+        command(Parser(prog=f"agentclient {name}", description=about), sys.argv[2:])
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except EnvError as error:
+        sys.exit(f"agentclient: error: {error.cause}{innermost_place(error.remote_traceback)}")
+    except (RemoteError, RunError, ModuleNotFoundError, OSError) as error:
+        sys.exit(f"agentclient: error: {printable(str(error))}")

@@ -1,0 +1,81 @@
+"""The flags that the client's commands share."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+from pathlib import Path
+
+from agentclient.connection import Tls
+from agentclient.errors import RefusedError
+from agentclient.session import DEFAULT_TIMEOUT
+from agentclient.target import Request
+from envserver.wire import envserver_pb2 as pb
+from envserver.wire.commandline import Parser
+from envserver.wire.token import read_token
+
+
+def add_target_flags(parser: Parser) -> None:
+    add = parser.add_argument_group(
+        "environment",
+        "With --server, --env names one of that server's environments. Alone, --env starts a "
+        "server, and takes the options that bind to it in `envserver --help`.",
+    ).add_argument
+    add("--server", action="append", metavar="ADDRESS", help="HOST:PORT of a running envserver")
+    add("--env", metavar="SPEC")
+    add("--env-kwarg", action="append", metavar="K=V")
+    add("--wrapper", action="append", metavar="MODULE:CLASS")
+    add("--preset", choices=["atari", "retro"])
+    add("--preset-option", action="append", metavar="K=V")
+    add("--isolate", action="store_true")
+    add("--native-vector", action="store_true")
+    add("--transport", choices=["auto", "shm", "grpc"], default="auto")
+    add_access_flags(parser)
+
+
+def add_access_flags(parser: Parser) -> None:
+    add = parser.add_argument_group("access").add_argument
+    add("--token-file", type=Path, metavar="FILE", help="default: the variable ENVSERVER_TOKEN")
+    add("--tls-ca", type=Path, metavar="FILE", help="use TLS, and trust this authority")
+    add("--tls-cert", type=Path, metavar="FILE", help="this client's certificate")
+    add("--tls-key", type=Path, metavar="FILE", help="its private key")
+    add(
+        "--timeout",
+        type=float,
+        default=DEFAULT_TIMEOUT,
+        metavar="SECONDS",
+        help="for any one call; 0 for none (default: %(default)g)",
+    )
+
+
+def access_from(flags: argparse.Namespace, server: str | None) -> Request:
+    files = (flags.tls_ca, flags.tls_cert, flags.tls_key)
+    try:
+        token = read_token(flags.token_file)
+    except ValueError as error:
+        raise RefusedError(str(error)) from None
+    return Request(
+        server, timeout=flags.timeout or None, token=token, tls=Tls(*files) if any(files) else None
+    )
+
+
+def request_from(flags: argparse.Namespace) -> Request:
+    source = pb.Source(
+        spec=flags.env,
+        kwargs=flags.env_kwarg,
+        wrappers=flags.wrapper,
+        preset=flags.preset,
+        preset_options=flags.preset_option,
+        isolate=flags.isolate,
+        native_vector=flags.native_vector,
+    )
+    if not flags.env and source != pb.Source():
+        raise RefusedError("--env-kwarg, --wrapper, --preset and the like need an --env")
+    if len(flags.server or ()) > 1:
+        raise RefusedError("a run uses one server, but --server was given more than once")
+    return dataclasses.replace(
+        access_from(flags, flags.server and flags.server[0]),
+        source=source if flags.env else None,
+        transport=flags.transport,
+        workers=getattr(flags, "workers", None),
+    )

@@ -1,0 +1,20 @@
+"""REINFORCE and PPO. This is the only code that needs torch."""
+
+import importlib.util
+
+_NEEDED = (
+    "torch",
+    "matplotlib",
+    "pydantic",
+    "safetensors",
+    "tensorboard",
+    "tomli",
+    "tomli_w",
+    "tqdm",
+)
+
+if _missing := [name for name in _NEEDED if importlib.util.find_spec(name) is None]:
+    raise ModuleNotFoundError(
+        f"learning needs {_missing[0]}, which is not installed. Run: pip install 'envserver[train]'",
+        name=_missing[0],
+    )

@@ -1,0 +1,161 @@
+"""Lets a policy act in a vector of environments, in lock-step or first-ready."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from gymnasium.vector import AutoresetMode
+
+from agentclient.learn.encoders import to_arrays
+from agentclient.learn.policy import Policy
+from agentclient.learn.rollout import Indices, Received, Record, Rollout, Sent
+
+_NOISE_ROWS = 1024  # Drawn at a time.
+
+
+class Episode(NamedTuple):
+    step: int  # The run's transitions when it ended.
+    env: int
+    total_reward: float
+    length: int
+
+
+class Collector:
+    """`envs` is a Gymnasium vector that resets by itself. First-ready needs its `send` and `recv`."""
+
+    def __init__(
+        self, envs: Any, policy: Policy, generator: torch.Generator, seed: int, steps: int
+    ) -> None:
+        self.steps = steps
+        self.stop = threading.Event()  # Once it is set, collecting raises KeyboardInterrupt.
+        self._envs = envs
+        self._policy = policy
+        self._generator = generator
+        self._inputs = policy.architecture.inputs
+        count = envs.num_envs
+        self._all: Indices = np.arange(count)
+        self._resets_later = envs.metadata["autoreset_mode"] == AutoresetMode.NEXT_STEP
+        self._resetting = np.zeros(count, np.bool_)
+        self._totals, self._lengths = np.zeros(count), np.zeros(count, np.int64)
+        self._all_real, self._no_finals = np.ones(count, np.bool_), np.full(count, -1)
+        self._episodes: list[Episode] = []
+        self._latest = to_arrays(self._inputs, envs.reset(seed=seed)[0], count)
+
+    def take_episodes(self) -> list[Episode]:
+        """Those that have ended since the last call."""
+        episodes, self._episodes = self._episodes, []
+        return episodes
+
+    @torch.no_grad()
+    def steps_each(self, count: int) -> Rollout:
+        """Step all the environments together, `count` times."""
+        self._begin()
+        for _ in range(count):
+            self._step_all()
+        return self._record.sort(self._latest)
+
+    @torch.no_grad()
+    def first_ready(self, total: int) -> Rollout:
+        """Take `total` steps, from whichever environments answer first.
+
+        It waits for the last answers, so that every action in a rollout is the present policy's.
+        """
+        self._begin()
+        idle, awaited = self._all, 0
+        while total or awaited:
+            if len(chosen := idle[:total]):
+                self._envs.send(self._act(chosen), chosen)
+                total, awaited = total - len(chosen), awaited + len(chosen)
+            idle = self._receive(1).envs
+            awaited -= len(idle)
+        return self._record.sort(self._latest)
+
+    @torch.no_grad()
+    def episodes(self, most_steps: int, first_ready: bool) -> Rollout:
+        """Play one episode in each environment, unless `most_steps` in all have been taken first."""
+        self._begin()
+        limit = self.steps + most_steps
+        idle, awaited = self._all, 0
+        while awaited or (len(idle) and self.steps < limit):
+            if len(idle) == len(self._all) and not first_ready:
+                received = self._step_all()
+            else:
+                if len(idle) and self.steps + awaited < limit:
+                    self._envs.send(self._act(idle), idle)
+                    awaited += len(idle)
+                received = self._receive(1 if first_ready else awaited)
+                awaited -= len(received.envs)
+            idle = received.envs[~received.ended]
+        return self._record.sort(self._latest)
+
+    def _begin(self) -> None:
+        self._record = Record()
+        self._prepare = self._policy.preparer()
+        self._noise = torch.empty(0)
+        self._noise_used = _NOISE_ROWS + len(self._all)
+
+    def _act(self, envs: Indices) -> Any:
+        if self.stop.is_set():
+            raise KeyboardInterrupt
+        policy, count, rows = self._policy, len(envs), _NOISE_ROWS + len(self._all)
+        head = policy.head
+        if self._noise_used + count > rows:
+            self._noise, self._noise_used = head.noise(rows, self._generator).to(policy.device), 0
+        noise = self._noise[self._noise_used : self._noise_used + count]
+        self._noise_used += count
+        observations = self._latest if envs is self._all else [each[envs] for each in self._latest]
+        dropout = policy.dropout_masks(count, self._generator)
+        actions = head.choose(
+            policy.actor.forward(policy.features(self._prepare(observations)), dropout), noise
+        )
+        self._record.sent.append(Sent(envs, observations, actions, dropout))
+        return head.for_env(actions.numpy(force=True))
+
+    def _step_all(self) -> Received:
+        observations, *results = self._envs.step(self._act(self._all))
+        self._latest = to_arrays(self._inputs, observations, len(self._all))
+        return self._note(self._all, *results)
+
+    def _receive(self, at_least: int) -> Received:
+        observations, rewards, terminated, truncated, infos, envs = self._envs.recv(at_least)
+        if self._record.sent[-1].observations is self._latest:  # The record keeps those.
+            self._latest = [each.copy() for each in self._latest]
+        for latest, new in zip(
+            self._latest, to_arrays(self._inputs, observations, len(envs)), strict=True
+        ):
+            latest[envs] = new
+        return self._note(envs, rewards, terminated, truncated, infos)
+
+    def _note(
+        self, envs: Indices, rewards: Any, terminated: Any, truncated: Any, infos: Any
+    ) -> Received:
+        where = slice(None) if envs is self._all else envs
+        ended = terminated | truncated
+        real, final_at = self._all_real[: len(envs)], self._no_finals[: len(envs)]
+        if self._resets_later:
+            real = ~self._resetting[where]
+            self._resetting[where] = ended
+        if "_env_failure" in (news := infos.get("final_info", infos)):
+            real = real & ~news["_env_failure"]
+        self.steps += int(np.count_nonzero(real))
+        self._totals[where] += rewards
+        self._lengths[where] += real
+        for at in ended.nonzero()[0].tolist():
+            env = int(envs[at])
+            if real[at]:
+                episode = Episode(
+                    self.steps, env, float(self._totals[env]), int(self._lengths[env])
+                )
+                self._episodes.append(episode)
+                if not (terminated[at] or self._resets_later):
+                    final_at = final_at.copy()
+                    final_at[at] = len(self._record.finals)
+                    self._record.finals.append(to_arrays(self._inputs, infos["final_obs"][at], 1))
+            self._totals[env] = self._lengths[env] = 0
+        self._record.received.append(
+            received := Received(envs, rewards, terminated, ended, real, final_at)
+        )
+        return received

@@ -1,0 +1,67 @@
+"""From a batch of observations to features: one vector, and a CNN for each image."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from agentclient.learn.architecture import Input
+
+IMAGE_FEATURES = 512
+
+# A batch as the networks take it: the float32 vector first, then each image, channels first and in
+# its own dtype, so that a rollout of bytes stays bytes.
+Arrays = list[NDArray[Any]]
+
+
+def to_arrays(inputs: list[Input], observations: Any, count: int) -> Arrays:
+    columns, images = [], []
+    for each in inputs:
+        leaf = np.asarray(functools.reduce(operator.getitem, each.path, observations))
+        if each.kind == "image":
+            leaf = np.moveaxis(leaf, -1, -3) if each.channels_last else leaf
+            images.append(leaf.reshape(count, *each.image_shape))
+        elif each.kind == "choices":
+            columns.append(_one_hot(each, leaf.reshape(count, -1)))
+        else:
+            numbers = leaf.reshape(count, each.width).astype(np.float32, copy=False)
+            columns.append(numbers if each.scale == 1 else numbers * np.float32(each.scale))
+    if len(columns) == 1:
+        return [columns[0], *images]
+    return [np.concatenate([np.empty((count, 0), np.float32), *columns], axis=1), *images]
+
+
+def _one_hot(each: Input, choices: NDArray[Any]) -> NDArray[np.float32]:
+    index = choices.astype(np.int64) - each.starts
+    inside = (index >= 0) & (index < each.counts)  # A choice outside its space lights nothing.
+    hot = np.zeros((len(index), each.width), np.float32)
+    hot[inside.nonzero()[0], (index + np.cumsum(each.counts) - each.counts)[inside]] = 1
+    return hot
+
+
+class NatureCnn(nn.Module):
+    """The three convolutions and the dense layer of Mnih et al. (2015)."""
+
+    def __init__(self, image: Input) -> None:
+        super().__init__()
+        channels, height, width = image.image_shape
+        self.scale = image.scale
+        self.convs = nn.ModuleList()
+        for filters, size, stride in [(32, 8, 4), (64, 4, 2), (64, 3, 1)]:
+            self.convs.append(nn.Conv2d(channels, filters, size, stride))
+            channels = filters
+            height, width = (height - size) // stride + 1, (width - size) // stride + 1
+        self.dense = nn.Linear(channels * height * width, IMAGE_FEATURES)
+
+    def forward(self, images: Tensor) -> Tensor:
+        # Channels-last convolutions are much the quicker on a CPU.
+        features = images.contiguous(memory_format=torch.channels_last).float() * self.scale
+        for conv in self.convs:
+            features = conv(features).relu_()
+        return torch.relu(self.dense(features.flatten(1)))

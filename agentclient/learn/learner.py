@@ -1,0 +1,68 @@
+"""What the two algorithms share: the optimiser, its schedule, and the normalisers' upkeep."""
+
+from __future__ import annotations
+
+import abc
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from agentclient.errors import RunError
+from agentclient.learn.collector import Collector
+from agentclient.learn.policy import Policy
+from agentclient.learn.rollout import Rollout
+from agentclient.learn.settings import Settings
+
+
+class Learner(abc.ABC):
+    def __init__(self, policy: Policy, settings: Settings, generator: torch.Generator) -> None:
+        self.policy = policy
+        self.settings = settings
+        self.generator = generator
+        self._parameters = list(policy.parameters())
+        self.optimizer = torch.optim.Adam(self._parameters, eps=settings.adam_epsilon, fused=True)
+
+    @abc.abstractmethod
+    def collect(self, collector: Collector) -> Rollout: ...
+
+    @abc.abstractmethod
+    def update(self, rollout: Rollout, remaining: float) -> dict[str, float]:
+        """Learn from a rollout that began with this share of the run to go. Return statistics."""
+
+    def iterate(self, collector: Collector) -> dict[str, float]:
+        settings = self.settings
+        remaining = 1 - collector.steps / settings.steps
+        rollout = self.collect(collector)
+        if not len(rollout.rewards):
+            return {}
+        if not (np.isfinite(rollout.rewards).all() and np.isfinite(rollout.observations[0]).all()):
+            raise RunError(
+                "an environment returned a reward or an observation that is NaN or infinite"
+            )
+        rate = settings.learning_rate * (remaining if settings.anneal_learning_rate else 1)
+        self.optimizer.param_groups[0]["lr"] = rate
+        statistics = self.update(rollout, remaining)
+        # Only now, so that the update saw the observations as the policy did when it acted.
+        if settings.normalize_observations and rollout.observations[0].size:
+            self.policy.observation_moments.update(
+                torch.from_numpy(rollout.observations[0][rollout.at])
+            )
+        return statistics | {"learning_rate": rate}
+
+    def rewards(self, rollout: Rollout) -> NDArray[np.float64]:
+        return np.sign(rollout.rewards) if self.settings.clip_rewards else rollout.rewards
+
+    def descend(self, loss: Tensor) -> None:
+        for parameter in self._parameters:
+            parameter.grad = None
+        loss.backward()  # type: ignore[no-untyped-call]
+        if self.settings.max_grad_norm:
+            torch.nn.utils.clip_grad_norm_(
+                self._parameters, self.settings.max_grad_norm, foreach=True
+            )
+        self.optimizer.step()
+
+    def tensor(self, array: NDArray[np.float64]) -> Tensor:
+        return torch.as_tensor(array, dtype=torch.float32, device=self.policy.device)

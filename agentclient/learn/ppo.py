@@ -1,0 +1,140 @@
+"""Proximal policy optimisation (Schulman et al., 2017)."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from agentclient.learn.collector import Collector
+from agentclient.learn.learner import Learner
+from agentclient.learn.losses import clipped_loss
+from agentclient.learn.moments import CLIP
+from agentclient.learn.policy import Policy
+from agentclient.learn.returns import advantages
+from agentclient.learn.rollout import Rollout
+from agentclient.learn.settings import Settings
+
+_IMAGES_AT_ONCE = 256
+
+
+class Samples(NamedTuple):
+    observations: list[Tensor]
+    dropout: Tensor | None
+    actions: Tensor
+    log_probs: Tensor
+    advantages: Tensor
+    returns: Tensor
+
+    def pick(self, rows: Tensor) -> Samples:
+        return Samples(
+            [each.index_select(0, rows) for each in self.observations],
+            None if self.dropout is None else self.dropout.index_select(0, rows),
+            *(each.index_select(0, rows) for each in self[2:]),
+        )
+
+
+class Losses(NamedTuple):
+    total: Tensor
+    policy: Tensor
+    value: Tensor
+    outputs: Tensor
+    log_probs: Tensor
+
+
+class Ppo(Learner):
+    def __init__(self, policy: Policy, settings: Settings, generator: torch.Generator) -> None:
+        super().__init__(policy, settings, generator)
+        self._returns_so_far = [0.0] * settings.num_envs
+
+    def collect(self, collector: Collector) -> Rollout:
+        settings = self.settings
+        total = min(settings.rollout_steps * settings.num_envs, settings.steps - collector.steps)
+        if settings.first_ready:
+            return collector.first_ready(total)
+        return collector.steps_each(math.ceil(total / settings.num_envs))
+
+    def update(self, rollout: Rollout, remaining: float) -> dict[str, float]:
+        settings = self.settings
+        clip_range = settings.clip_range * (remaining if settings.anneal_clip_range else 1)
+        samples = self.samples(rollout)
+        count = len(samples.actions)
+        # Equal shares, because a few left over would make one noisy step of full size.
+        minibatches = math.ceil(count / settings.minibatch_size)
+        for _ in range(settings.epochs):
+            order = torch.randperm(count, generator=self.generator).to(self.policy.device)
+            for rows in order.tensor_split(minibatches):
+                minibatch = samples.pick(rows)
+                losses = self.losses(minibatch, clip_range)
+                self.descend(losses.total)
+        with torch.no_grad():
+            shifts = losses.log_probs - minibatch.log_probs
+            return {
+                "policy_loss": losses.policy.item(),
+                "value_loss": losses.value.item(),
+                "entropy": self.policy.head.entropy(losses.outputs).mean().item(),
+                "approx_kl": (shifts.expm1() - shifts).mean().item(),
+                "clip_fraction": (shifts.expm1().abs() > clip_range).float().mean().item(),
+            }
+
+    def losses(self, samples: Samples, clip_range: float) -> Losses:
+        policy, settings = self.policy, self.settings
+        features = policy.features(samples.observations)
+        outputs = policy.actor.forward(features, samples.dropout)
+        log_probs = policy.head.score(outputs, samples.actions)
+        policy_loss = clipped_loss(log_probs, samples.log_probs, samples.advantages, clip_range)
+        value_loss = functional.mse_loss(policy.values(features), samples.returns)
+        total = policy_loss.add(value_loss, alpha=settings.value_coef)
+        if settings.entropy_coef:
+            total = total.sub(policy.head.entropy(outputs).mean(), alpha=settings.entropy_coef)
+        return Losses(total, policy_loss, value_loss, outputs, log_probs)
+
+    @torch.no_grad()
+    def samples(self, rollout: Rollout) -> Samples:
+        """Values and log-probabilities are computed here in one batch, and not while acting."""
+        policy, settings = self.policy, self.settings
+        observed = policy.preparer()(rollout.observations)
+        chunk = _IMAGES_AT_ONCE if policy.images else len(observed[0])
+        chunks = zip(*(each.split(chunk) for each in observed), strict=True)
+        features = torch.cat([policy.features(each) for each in chunks])
+        all_values = policy.values(features).double().numpy(force=True)
+        values = all_values[rollout.at]
+        estimates = advantages(
+            self.rewards(rollout),
+            values,
+            all_values[rollout.next_at],
+            rollout.terminated,
+            rollout.cut,
+            settings.gamma,
+            settings.gae_lambda,
+        )
+        at = torch.from_numpy(rollout.at)
+        return Samples(
+            [each[at] for each in observed],
+            rollout.dropout,
+            rollout.actions,
+            policy.head.score(policy.actor.forward(features[at], rollout.dropout), rollout.actions),
+            self.tensor(estimates),
+            self.tensor(estimates + values),
+        )
+
+    def rewards(self, rollout: Rollout) -> NDArray[np.float64]:
+        """Divided by the spread of the discounted return so far, so that values are of order 1."""
+        rewards = super().rewards(rollout)
+        if not self.settings.normalize_rewards:
+            return rewards
+        so_far, gamma = self._returns_so_far, self.settings.gamma
+        seen = []
+        for env, reward, ended in zip(
+            rollout.envs.tolist(), rewards.tolist(), rollout.ended.tolist(), strict=True
+        ):
+            seen.append(gamma * so_far[env] + reward)
+            so_far[env] = 0.0 if ended else seen[-1]
+        moments = self.policy.return_moments
+        moments.update(torch.from_numpy(np.array(seen)[:, None]))
+        return np.clip(rewards * moments.inverse_std().item(), -CLIP, CLIP)

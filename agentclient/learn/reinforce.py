@@ -1,0 +1,34 @@
+"""REINFORCE (Williams, 1992): one episode from each environment, then one gradient step."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from agentclient.learn.collector import Collector
+from agentclient.learn.learner import Learner
+from agentclient.learn.losses import reinforce_loss
+from agentclient.learn.returns import discounted_returns
+from agentclient.learn.rollout import Rollout
+
+
+class Reinforce(Learner):
+    def collect(self, collector: Collector) -> Rollout:
+        return collector.episodes(self.settings.steps - collector.steps, self.settings.first_ready)
+
+    def update(self, rollout: Rollout, remaining: float) -> dict[str, float]:
+        policy, settings = self.policy, self.settings
+        # An episode that a failure or the end of the run cut short has no true returns.
+        whole = discounted_returns(rollout.ended.astype(np.float64), rollout.cut, 1.0) > 0
+        episodes = int(rollout.ended.sum())
+        if not episodes:
+            return {}
+        returns = discounted_returns(self.rewards(rollout), rollout.cut, settings.gamma)[whole]
+        observations = policy.preparer()([each[rollout.at[whole]] for each in rollout.observations])
+        dropout = None if rollout.dropout is None else rollout.dropout[whole]
+        outputs = policy.actor.forward(policy.features(observations), dropout)
+        loss = reinforce_loss(
+            policy.head.score(outputs, rollout.actions[whole]), self.tensor(returns), episodes
+        )
+        entropy = policy.head.entropy(outputs)
+        self.descend(loss - settings.entropy_coef * entropy.sum() / episodes)
+        return {"policy_loss": loss.item(), "entropy": entropy.mean().item()}
