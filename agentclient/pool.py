@@ -20,7 +20,7 @@ from agentclient.session import Session
 from agentclient.worker import Worker
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire import values
-from envserver.wire.link import FRAME, PROTOBUF, wait_any
+from envserver.wire.link import FRAME, PROTOBUF, sleep
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -141,9 +141,11 @@ class Pool:
                 self._collect(worker)
             if sum(len(part.envs) for part in self._arrived) >= min_envs:
                 break
-            if not any(worker.death for worker in self._posted):
+            if len(self._posted) == 1:
+                self._collect(*self._posted)
+            elif not any(worker.death for worker in self._posted):
                 deadline = min(worker.deadline for worker in self._posted)
-                wait_any([worker.link for worker in self._posted], deadline)
+                sleep([worker.link for worker in self._posted], deadline)
         parts, self._arrived = sorted(self._arrived, key=lambda part: part.envs[0]), []
         for part in parts:
             self._unreceived[part.envs] = False

@@ -38,9 +38,8 @@ DRIVER, WORKER = 0, 1
 FRAME, PROTOBUF = 0, 1
 
 # Waking a sleeper costs 30 to 100 µs. So an end spins for long enough to cover a small policy or a
-# gRPC round trip, unless its last wait was too long for that to have paid.
+# gRPC round trip.
 _SPIN_SECONDS = 1e-3
-_BRIEF_SPIN_SECONDS = 50e-6
 
 # With more processes than cores, the one that we wait for may need this very core. Before Python
 # 3.12, os.sched_yield keeps the GIL, and would stall a server's other sessions.
@@ -74,7 +73,7 @@ class Link:
         self._other_asleep = _ASLEEP[self._other]
         self._max_message = max_message
         self.ended = False
-        self._spin = _SPIN_SECONDS
+        self._waste = self._rest_until = 0.0
         # Python has no memory fence, but releasing a lock and taking it again is one.
         fence = threading.Lock()
         fence.acquire()
@@ -118,15 +117,28 @@ class Link:
     def wait(self, deadline: float) -> bool:
         """Wait until `ready`, or until `time.monotonic()` passes `deadline`."""
         words, end = self.words, self._end
+        if words[_TURN] & 1 == end:
+            return True
         start = monotonic()
-        while words[_TURN] & 1 != end:
-            if monotonic() - start > self._spin:
-                woken = bool(sleep([self], deadline))
-                soon = monotonic() - start < 2 * _SPIN_SECONDS
-                self._spin = _SPIN_SECONDS if soon else _BRIEF_SPIN_SECONDS
-                return woken
+        while start > self._rest_until:
             _yield_core()
-        return True
+            if (spun := monotonic() - start) > _SPIN_SECONDS:
+                self._note_wasted_spin(start, spun)
+                break
+            if words[_TURN] & 1 == end:
+                self._waste *= 0.95
+                return True
+        return self.ready() or bool(sleep([self], deadline))
+
+    def _note_wasted_spin(self, start: float, spun: float) -> None:
+        """Now and then that is a learner's update. If it keeps happening, sleep at once a while.
+
+        Either the other end is slow, or a busy stranger gets this core for a whole time slice at
+        each yield. A sleeper costs nothing, and is let back in as soon as it is woken.
+        """
+        self._waste = min(self._waste + 1, 3)
+        if self._waste > 2:
+            self._rest_until = start + 30 * min(spun, 5 * _SPIN_SECONDS)
 
     def take(self) -> tuple[int, bytes]:
         """The kind and the bytes of the message that waits."""
@@ -228,18 +240,8 @@ class Waitable(Protocol):
 W = TypeVar("W", bound=Waitable)
 
 
-def wait_any(waitables: Sequence[W], deadline: float) -> list[W]:
-    """Those that are ready, as soon as one is. None of them, if `deadline` passes first."""
-    stop_spinning = monotonic() + _BRIEF_SPIN_SECONDS
-    while not (ready := [each for each in waitables if each.ready()]):
-        if monotonic() > stop_spinning:
-            return sleep(waitables, deadline)
-        _yield_core()
-    return ready
-
-
 def sleep(waitables: Sequence[W], deadline: float) -> list[W]:
-    """`wait_any` without the spin."""
+    """Those that are ready, as soon as one is. None of them, if `deadline` passes first."""
     poller = select.poll()
     by_descriptor = {}
     for each in waitables:
