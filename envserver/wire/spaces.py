@@ -179,10 +179,9 @@ def _decode(message: pb.Space) -> Space[Any]:
 
 
 def _characters(space: spaces.Text) -> Sequence[str]:
-    # Older Gymnasium lists a set's characters in hash order, which differs between processes.
-    if space.character_list == tuple(space.character_set):
-        return sorted(space.character_list)
-    return space.character_list
+    # Older Gymnasium lists a set's characters in hash order, which differs between workers.
+    keeps_order = spaces.Text(1).character_list == tuple(spaces.Text(1).characters)
+    return space.character_list if keeps_order else sorted(space.character_list)
 
 
 def _key(entry: pb.Space.Entry) -> Any:
