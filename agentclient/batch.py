@@ -1,4 +1,4 @@
-"""A vector's latest results, gathered from its workers' frames, and its actions dealt out to them."""
+"""A vector's latest results, gathered from its workers' frames, and its actions dealt to them."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ def action_columns(tree: Tree, actions: Any, count: int) -> list[Any]:
         given = len(column) if type(column) is list or column.ndim else "a single value"
         if given != count:
             raise RefusedError(
-                f"expected {count} {leaf.name('actions')}, one for each environment, but got {given}"
+                f"expected {count} {leaf.name('actions')}, one per environment, but got {given}"
             )
         columns.append(column)
     return columns

@@ -17,6 +17,7 @@ from envserver.wire.text import innermost_place, printable
 _COMMANDS = {
     "train": ("agentclient.learn.cli", "train a policy with PPO or REINFORCE"),
     "eval": ("agentclient.learn.cli", "evaluate, film or record a trained policy"),
+    "plot": ("agentclient.learn.cli", "draw a run's learning curve"),
     "info": ("agentclient.info", "show what a server offers"),
 }
 

@@ -19,7 +19,8 @@ def info(parser: Parser, arguments: list[str]) -> None:
     server = describe_server(access_from(flags, address))
     usage = {"sessions": server.sessions, "environments": server.envs, "workers": server.workers}
     lines = [
-        f"envserver {server.release} at {address}: protocol {server.protocol_version}, {server.cpus} cores",
+        f"envserver {server.release} at {address}",
+        f"protocol version {server.protocol_version}, {server.cpus} cores",
         ", ".join(f"{each.used} of {each.limit} {name}" for name, each in usage.items()),
     ]
     for environment in server.environments:

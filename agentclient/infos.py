@@ -37,7 +37,7 @@ class Part(NamedTuple):
 def batch_infos(
     parts: list[Part], count: int, positions: Sequence[int] | None = None
 ) -> dict[str, Any]:
-    """Batch for `count` environments, of which the parts hold all in order, or those at `positions`."""
+    """Batch for `count` environments: the parts hold all in order, or those at `positions`."""
     sides = [part.side for part in parts]
     if not any(sides):
         return {}

@@ -8,15 +8,12 @@ import functools
 import os
 import socket
 import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agentclient.errors import RefusedError, ServerUnavailableError
 from envserver.wire import envserver_pb2 as pb
-
-# Unlike `-m`, this lets no file in the working directory pose as one of the server's imports.
-_START = "import sys; sys.path[:] = filter(None, sys.path); import envserver.cli as c; c.main()"
+from envserver.wire.commandline import python_running
 
 
 def launch(
@@ -79,7 +76,12 @@ class LaunchedServer:
         ours, theirs = socket.socketpair()
         with theirs:
             process = subprocess.Popen(
-                [sys.executable, "-c", _START, f"--launcher={theirs.fileno()}", "--port=0", *flags],
+                [
+                    *python_running("envserver.cli"),
+                    f"--launcher={theirs.fileno()}",
+                    "--port=0",
+                    *flags,
+                ],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C is for the learner, which may save first.

@@ -107,7 +107,7 @@ class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Any, dict[str, Any]]:
-        """Reset all, or those in `options["reset_mask"]`. One seed gives environment i `seed + i`."""
+        """Reset all, or those in `options["reset_mask"]`. Environment i gets `seed + i`."""
         seeds: Sequence[int | None]
         if seed is None:
             seeds = [None] * self.num_envs
@@ -197,8 +197,8 @@ class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
     def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
         return self.get_attr("np_random_seed")
 
-    @property
-    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
+    @property  # type: ignore[misc, override]
+    def np_random(self) -> tuple[np.random.Generator, ...]:
         """Copies of the environments' generators."""
         return self.get_attr("np_random")
 

@@ -40,6 +40,4 @@ if __name__ == "__main__":
             verbose=True,
         )
     trained = summary["evaluation"]["mean_return"]
-    print(
-        f"random {random:.2f}, trained {trained:.2f}: {trained / random:.1f} times, after {summary['seconds'] / 60:.1f} minutes"
-    )
+    print(f"random {random:.2f}, trained {trained:.2f}: {trained / random:.1f} times")

@@ -147,7 +147,7 @@ def check_rows(rows: Any, all_rows: range) -> Sequence[int]:
 
 def _has_length(column: Any, length: int) -> bool:
     if type(column) is np.ndarray:
-        return column.shape[:1] == (length,)
+        return column.ndim > 0 and len(column) == length
     return type(column) is list and len(column) == length
 
 

@@ -42,9 +42,9 @@ def make_env(offer: Offer, render_mode: str | None) -> Env:
         env = presets.make_atari(_maker(offer.spec, gymnasium.make), kwargs, offer.preset_options)
     else:
         env = _maker(offer.spec, gymnasium.make)(**kwargs)
-    env = _wrap(env, offer, gymnasium.Env)
     _keep_mujoco_frames_apart()
-    return env
+    wrapped: Env = _wrap(env, offer, gymnasium.Env)
+    return wrapped
 
 
 def make_native_vector(

@@ -6,9 +6,10 @@ import ast
 import dataclasses
 import json
 import re
-import sys
 from dataclasses import dataclass, field
 from typing import Any
+
+from envserver.wire.commandline import python_running
 
 
 @dataclass
@@ -49,10 +50,8 @@ class Plan:
     timed: bool = False
 
     def command_line(self, descriptors: list[int]) -> list[str]:
-        """Starts a worker. Unlike `-m`, it lets no file in the working directory pose as NumPy."""
-        start = "import sys; sys.path[:] = filter(None, sys.path); import envserver.worker as w; w.main()"
         plan = json.dumps(dataclasses.asdict(self))
-        return [sys.executable, "-c", start, plan, *map(str, descriptors)]
+        return [*python_running("envserver.worker"), plan, *map(str, descriptors)]
 
     @classmethod
     def from_json(cls, text: str) -> Plan:

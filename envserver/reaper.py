@@ -1,4 +1,4 @@
-"""Ends a worker's whole family. Run as a script, it does so for all of them once the server is gone.
+"""Ends a worker's whole family. Run as a script, it does so for all once the server is gone.
 
 A family is the worker's process group, and every process that has inherited the worker's mark in
 its environment: simulators often start their helpers in a session of their own.
@@ -31,7 +31,7 @@ def end_families(groups: Iterable[int], mark_prefix: str) -> None:
 
 def _main() -> None:
     """Read `+pid` and `-pid` lines until the server closes the pipe, or dies."""
-    groups = set()
+    groups: set[int] = set()
     for line in sys.stdin:
         (groups.add if line[0] == "+" else groups.discard)(int(line[1:]))
     end_families(groups, sys.argv[1])

@@ -15,6 +15,6 @@ _NEEDED = (
 
 if _missing := [name for name in _NEEDED if importlib.util.find_spec(name) is None]:
     raise ModuleNotFoundError(
-        f"learning needs {_missing[0]}, which is not installed. Run: pip install 'envserver[train]'",
+        f"learning needs {_missing[0]}, which is missing. Run: pip install 'envserver[train]'",
         name=_missing[0],
     )

@@ -73,9 +73,9 @@ def _input(leaf: Leaf) -> Input:
     space, path, shape = leaf.space, list(leaf.path), list(leaf.shape)
     if leaf.dtype is None or not all(type(key) in (str, int) for key in path):
         raise RunError(
-            f"the learners cannot read {leaf.name('observation')}, a {_name(space)} space. They read "
-            "Box, Discrete, MultiDiscrete and MultiBinary, alone or in a Dict or Tuple; a --wrapper "
-            "can drop or encode the rest"
+            f"the learners cannot read {leaf.name('observation')}, a {_name(space)} space. They "
+            "read Box, Discrete, MultiDiscrete and MultiBinary, alone or in a Dict or Tuple; a "
+            "--wrapper can drop or encode the rest"
         )
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return Input(path=path, kind="choices", shape=shape, **_choices(space))

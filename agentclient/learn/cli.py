@@ -1,4 +1,4 @@
-"""The `train` and `eval` commands."""
+"""The `train`, `eval` and `plot` commands."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from agentclient.errors import RunError
 from agentclient.flags import add_target_flags, request_from
 from agentclient.learn import run as files
 from agentclient.learn.config import read_config
+from agentclient.learn.curves import draw_curve
 from agentclient.learn.evaluation import describe_evaluation, evaluate
 from agentclient.learn.recording import Dataset, Video
 from agentclient.learn.settings import Settings, validate
@@ -107,3 +108,11 @@ def eval(parser: Parser, arguments: list[str]) -> None:
         plain = source == pb.Source(spec=source.spec) and source.spec in gymnasium.registry
         dataset.save(source.spec if plain else None, settings.algo)
         print(f"Dataset: {dataset.path}")
+
+
+def plot(parser: Parser, arguments: list[str]) -> None:
+    """For a run of the C++ learner, which draws none, or one that is still going."""
+    parser.add_argument("run_dir", type=Path, metavar="RUN_DIR")
+    path = parser.parse_args(arguments).run_dir
+    draw_curve(path / files.CURVE, path.resolve().name, files.read_episodes(path))
+    print(path / files.CURVE)

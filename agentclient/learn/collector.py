@@ -24,7 +24,7 @@ class Episode(NamedTuple):
 
 
 class Collector:
-    """`envs` is a Gymnasium vector that resets by itself. First-ready needs its `send` and `recv`."""
+    """`envs` is a vector that resets by itself. Stepping only some needs `send` and `recv`."""
 
     def __init__(
         self, envs: Any, policy: Policy, generator: torch.Generator, seed: int, steps: int
@@ -75,7 +75,7 @@ class Collector:
 
     @torch.no_grad()
     def episodes(self, most_steps: int, first_ready: bool) -> Rollout:
-        """Play one episode in each environment, unless `most_steps` in all have been taken first."""
+        """Play one episode in each environment, or stop after `most_steps` in all."""
         self._begin()
         limit = self.steps + most_steps
         idle, awaited = self._all, 0

@@ -63,7 +63,7 @@ class Categorical(Head):
         logits = outputs if noise is None else outputs + noise
         if len(self._counts) == 1:
             return logits.argmax(1, keepdim=True)
-        return torch.stack([each.argmax(1) for each in logits.split(self._counts, 1)], 1)
+        return torch.stack([each.argmax(1) for each in logits.split_with_sizes(self._counts, 1)], 1)
 
     def score(self, outputs: Tensor, actions: Tensor) -> Tensor:
         if len(self._counts) == 1:
@@ -76,7 +76,9 @@ class Categorical(Head):
         return -(log_probabilities.exp() * log_probabilities).sum(1)
 
     def _log_probabilities(self, outputs: Tensor) -> Tensor:
-        return torch.cat([each.log_softmax(1) for each in outputs.split(self._counts, 1)], 1)
+        return torch.cat(
+            [each.log_softmax(1) for each in outputs.split_with_sizes(self._counts, 1)], 1
+        )
 
     def for_env(self, actions: NDArray[Any]) -> NDArray[Any]:
         return super().for_env(actions if self._starts is None else actions + self._starts)

@@ -31,7 +31,7 @@ class Tower(nn.ModuleList):
         self._weights = [(layer.weight, layer.bias) for layer in layers]
 
     def forward(self, features: Tensor, dropout: Tensor | None = None) -> Tensor:
-        masks = None if dropout is None else dropout.split(self._hidden, 1)
+        masks = None if dropout is None else dropout.split_with_sizes(self._hidden, 1)
         for depth, (weight, bias) in enumerate(self._weights[:-1]):
             features = self._activation(functional.linear(features, weight, bias))
             if masks:

@@ -100,7 +100,7 @@ class Ppo(Learner):
         policy, settings = self.policy, self.settings
         observed = policy.preparer()(rollout.observations)
         chunk = _IMAGES_AT_ONCE if policy.images else len(observed[0])
-        chunks = zip(*(each.split(chunk) for each in observed), strict=True)
+        chunks = zip(*(torch.split(each, chunk) for each in observed), strict=True)
         features = torch.cat([policy.features(each) for each in chunks])
         all_values = policy.values(features).double().numpy(force=True)
         values = all_values[rollout.at]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import torch
 
 from agentclient.learn.collector import Collector
 from agentclient.learn.learner import Learner
@@ -24,10 +25,11 @@ class Reinforce(Learner):
             return {}
         returns = discounted_returns(self.rewards(rollout), rollout.cut, settings.gamma)[whole]
         observations = policy.preparer()([each[rollout.at[whole]] for each in rollout.observations])
-        dropout = None if rollout.dropout is None else rollout.dropout[whole]
+        kept = torch.from_numpy(whole)
+        dropout = None if rollout.dropout is None else rollout.dropout[kept]
         outputs = policy.actor.forward(policy.features(observations), dropout)
         loss = reinforce_loss(
-            policy.head.score(outputs, rollout.actions[whole]), self.tensor(returns), episodes
+            policy.head.score(outputs, rollout.actions[kept]), self.tensor(returns), episodes
         )
         entropy = policy.head.entropy(outputs)
         self.descend(loss - settings.entropy_coef * entropy.sum() / episodes)

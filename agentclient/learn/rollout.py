@@ -49,7 +49,7 @@ class Received(NamedTuple):
 
 @dataclass
 class Record:
-    """Batches in the order that they happened. An environment's n-th result answers its n-th action."""
+    """Batches as they happened. An environment's n-th result answers its n-th action."""
 
     sent: list[Sent] = field(default_factory=list)
     received: list[Received] = field(default_factory=list)

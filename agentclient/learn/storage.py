@@ -121,7 +121,7 @@ def _check_shapes(path: Path, found: Mapping[str, Tensor], expected: Mapping[str
 
 def _save(path: Path, tensors: Mapping[str, Tensor], about: dict[str, Any]) -> None:
     stored = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
-    # One entry, because safetensors writes several in random order and equal runs should give equal files.
+    # One entry, because safetensors shuffles several, and equal runs should give equal files.
     metadata = {"envserver": json.dumps({"format": FORMAT, "crc32": _checksum(stored)} | about)}
     write_atomically(path, safetensors.torch.save(stored, metadata))
 

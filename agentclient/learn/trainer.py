@@ -153,7 +153,7 @@ class Trainer:
 
 @contextlib.contextmanager
 def _politely_interrupted(stop: threading.Event) -> Iterator[None]:
-    """Ctrl-C or SIGTERM lets an update finish, so that the checkpoint is whole. A second does not."""
+    """The first Ctrl-C or SIGTERM lets an update finish, so that the checkpoint is whole."""
 
     def interrupt(number: int, frame: object) -> None:
         if stop.is_set():

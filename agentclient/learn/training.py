@@ -54,7 +54,7 @@ def train(
     """Do what `agentclient train` does. Return the run's summary, with its path as "run_dir".
 
     Args:
-        env: With `server`, the name of one of its environments. Alone, a spec to start a server for.
+        env: With `server`, the name of one of its environments. Alone, a spec to serve.
         server, config, out, resume: As the command's flags.
         callback: Called with a `Progress` after each update. It ends the run by returning True.
         verbose: Print what the command prints.

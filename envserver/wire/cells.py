@@ -66,7 +66,7 @@ class _ArrayCell:
 class _ScalarCell:
     def __init__(self, slot: Slot) -> None:
         dtype = slot.rows.dtype
-        self._element: Any = slot.rows.data.cast("B").cast(dtype.char)  # type: ignore[call-overload]
+        self._element: Any = slot.rows.data.cast("B").cast(dtype.char)  # type: ignore[arg-type]
         self._tag = slot.tag
         self._types = (dtype.type, *SCALAR_TYPES[1:])
         self._tags = {

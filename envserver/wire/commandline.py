@@ -1,11 +1,12 @@
-"""How both commands parse their flags, so that they complain alike."""
+"""Command lines: how both commands parse theirs, and how they start each other."""
 
 from __future__ import annotations
 
 import argparse
 import difflib
 import math
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 
@@ -21,7 +22,7 @@ class Parser(argparse.ArgumentParser):
         return super().parse_known_args(args, namespace)
 
     def error(self, message: str) -> NoReturn:
-        known = list(_flags(self))
+        known = [flag for action in self._actions for flag in action.option_strings]
         for word in self._words:
             flag = word.partition("=")[0]
             if flag.startswith("--") and flag not in known:
@@ -33,12 +34,10 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
 
 
-def _flags(parser: argparse.ArgumentParser) -> Iterator[str]:
-    for action in parser._actions:
-        yield from action.option_strings
-        if isinstance(action.choices, dict):
-            for command in action.choices.values():
-                yield from _flags(command)
+def python_running(module: str) -> list[str]:
+    """Runs `module.main`. Unlike `-m`, it lets no file in the working directory pose as NumPy."""
+    program = f"import sys; sys.path[:] = filter(None, sys.path); import {module}; {module}.main()"
+    return [sys.executable, "-c", program]
 
 
 def whole_number(least: int, most: float = math.inf) -> Callable[[str], int]:

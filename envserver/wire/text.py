@@ -15,6 +15,6 @@ def one_line(text: str, limit: int = 500) -> str:
 
 
 def innermost_place(traceback: str) -> str:
-    """` (File "maze.py", line 7, in step)`: as much of a traceback as a command's one line needs."""
+    """` (File "maze.py", line 7, in step)`: what a command's one line tells of a traceback."""
     places = [line.strip() for line in traceback.splitlines() if line.startswith("  File ")]
     return f" ({places[-1]})" if places else ""

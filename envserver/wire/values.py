@@ -140,7 +140,7 @@ def _take_apart(value: Any) -> Any:
             return _marked(marker, *parts(value))
     if isinstance(value, Mapping):
         return dict(value)
-    for plain in (list, str, bytes, int, float):
+    for plain in _PLAIN:
         if isinstance(value, plain):
             return plain(value)
     if hasattr(kind, "__array__"):  # A torch or JAX tensor.
@@ -148,6 +148,7 @@ def _take_apart(value: Any) -> Any:
     raise TypeError(f"a value of type {kind.__qualname__} is not plain data and cannot be sent")
 
 
+_PLAIN: tuple[type[Any], ...] = (list, str, bytes, int, float)
 _CONTAINERS: list[tuple[type, _Marker, Callable[[Any], Any]]] = [
     (set, _Marker.SET, iter),
     (frozenset, _Marker.FROZENSET, iter),
