@@ -1,0 +1,112 @@
+import contextlib
+import os
+import pickle
+
+import hypothesis
+import pytest
+
+os.environ |= {"MUJOCO_GL": "osmesa", "SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
+for variable in ("ENVSERVER_TOKEN", "ENVSERVER_ADDRESS"):
+    os.environ.pop(variable, None)
+pytest.register_assert_rewrite("tests.exact", "tests.servers")
+
+import agentclient  # noqa: E402
+from tests import fakes  # noqa: E402
+from tests.certificates import write_certificates  # noqa: E402
+from tests.servers import ROOT, Server, fake  # noqa: E402
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    """Holds the files through which tests instruct the shared server's environments."""
+    return tmp_path_factory.mktemp("shared")
+
+
+@pytest.fixture(scope="session")
+def server(folder):
+    (folder / "script").write_bytes(pickle.dumps({}))
+    with Server(
+        *("--env", "CartPole-v1", "--env", "Pendulum-v1"),
+        *("--env", fake("Scripted"), "--env-kwarg", f"path={folder / 'script'}"),
+        *("--env", fake("Gadget"), "--env-kwarg", f"orders={folder / 'orders'}"),
+        *("--env", f"Isolated={fake('Gadget')}", "--isolate"),
+        *("--env", "Native=CartPole-v1", "--native-vector"),
+        *(f"--env={fake(name)}" for name in ("Reuser", "Unsendable", "Treadmill", "endless")),
+        cwd=ROOT,  # Scripts may name classes of tests.fakes.
+        env=os.environ | {"PYTHONPATH": str(ROOT)},
+    ) as started:
+        yield started
+
+
+@pytest.fixture(params=["shm", "grpc"])
+def transport(request):
+    return request.param
+
+
+@pytest.fixture
+def closing():
+    """Closes what it is given when the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield lambda env: stack.enter_context(contextlib.closing(env))
+
+
+@pytest.fixture
+def make(server, transport, closing):
+    def make(env, **options):
+        return closing(agentclient.make(server.address, env=env, transport=transport, **options))
+
+    return make
+
+
+@pytest.fixture
+def make_vec(server, transport, closing):
+    def make_vec(env, num_envs, **options):
+        options |= {"env": env, "transport": transport}
+        return closing(agentclient.make_vec(server.address, num_envs, **options))
+
+    return make_vec
+
+
+@pytest.fixture
+def script(folder):
+    """Sets what the next Scripted environments do, and returns a maker of local ones."""
+
+    def script(**entries):
+        (folder / "script").write_bytes(pickle.dumps(entries))
+        return lambda **options: fakes.Scripted(folder / "script", **options)
+
+    return script
+
+
+@pytest.fixture(scope="session")
+def keys(tmp_path_factory):
+    """A folder of certificates, with a file named token."""
+    folder = write_certificates(tmp_path_factory.mktemp("keys"))
+    (folder / "token").write_text("open-sesame\n")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def guarded(keys):
+    """A server with a token and mutual TLS."""
+    with Server(
+        *(
+            "--env",
+            "CartPole-v1",
+            "--token-file",
+            keys / "token",
+            "--tls-client-ca",
+            keys / "ca.pem",
+        ),
+        *("--tls-cert", keys / "server.pem", "--tls-key", keys / "server.key"),
+    ) as started:
+        yield started

@@ -1,0 +1,117 @@
+"""Real server processes for the tests, and ways to watch them."""
+
+import contextlib
+import queue
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import grpc
+import psutil
+
+from envserver.wire import envserver_pb2 as pb
+
+ROOT = Path(__file__).parents[1]
+BIN = Path(sys.executable).parent
+
+
+def fake(name):
+    return f"{ROOT}/tests/fakes.py:{name}"
+
+
+class Server:
+    """The `envserver` command on a free loopback port."""
+
+    def __init__(self, *flags, program=BIN / "envserver", **options):
+        self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
+        command = [program, "--port", "0", *map(str, flags)]
+        self.process = subprocess.Popen(command, stdout=self._log, stderr=self._log, **options)
+        eventually(lambda: "listening on" in self.log or self.process.poll() is not None, 120)
+        assert "listening on" in self.log, self.log
+        self.address = re.search(r"listening on (\S+)", self.log)[1]
+
+    @property
+    def log(self):
+        return Path(self._log.name).read_text(errors="replace")
+
+    def descendants(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def workers(self):
+        return [each for each in self.descendants() if "envserver.worker" in _command(each)]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.process.terminate()
+        self.process.wait(20)
+        self._log.close()
+
+
+def _command(process):
+    with contextlib.suppress(psutil.Error):
+        return " ".join(process.cmdline())
+    return ""
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def eventually(condition, seconds=5):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"still not so after {seconds} s"
+        time.sleep(0.02)
+
+
+def run(program, *arguments, **options):
+    command = [BIN / program, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=170, **options)
+
+
+def assert_one_clear_error(result, *fragments):
+    assert result.returncode != 0
+    assert len(result.stderr.strip().splitlines()) == 1, result.stderr
+    for fragment in fragments:
+        assert fragment in result.stderr
+
+
+class RawSession:
+    """A session's stream without agentclient, as a client in another language would have it."""
+
+    def __init__(self, address):
+        self._channel = grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
+        self._requests = queue.SimpleQueue()
+        method = self._channel.stream_stream(
+            "/envserver.v1.EnvServer/Session", None, pb.Reply.FromString
+        )
+        self.replies = method(iter(self._requests.get, None), timeout=120)
+
+    def send(self, request):
+        self._requests.put(request if isinstance(request, bytes) else request.SerializeToString())
+
+    def ask(self, request):
+        self.send(request)
+        return next(self.replies)
+
+    def open(self, **fields):
+        return self.ask(pb.Request(open=pb.Open(**{"protocol_version": 1} | fields))).opened
+
+    def command(self, **fields):
+        commands = pb.Commands(commands=[pb.Command(**fields)])
+        return self.ask(pb.Request(commands=commands)).results.results[0]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self._requests.put(None)
+        self._channel.close()
