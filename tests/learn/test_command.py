@@ -1,0 +1,148 @@
+"""`agentclient train` and `agentclient eval`."""
+
+import json
+import os
+import pty
+import signal
+import socket
+import subprocess
+import termios
+
+import imageio.v2 as imageio
+import minari
+import pytest
+
+import agentclient
+from tests.exact import assert_same
+from tests.servers import BIN, assert_one_clear_error, fake, run
+
+
+@pytest.fixture(scope="module")
+def solved(server, tmp_path_factory):
+    """The main job, with the default address pointing at our server."""
+    folder = tmp_path_factory.mktemp("main")
+    result = run(
+        "agentclient",
+        "train",
+        "--algo",
+        "ppo",
+        cwd=folder,
+        env=os.environ | {"ENVSERVER_ADDRESS": server.address},
+    )
+    assert result.returncode == 0, result.stderr
+    return next((folder / "runs").iterdir()), result.stdout
+
+
+@pytest.fixture
+def vacant():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{reserved.getsockname()[1]}"
+
+
+def test_the_main_job_solves_cartpole(solved, server):
+    run_dir, output = solved
+    first, *_, last = output.splitlines()
+    assert f"using the server at {server.address}, over shm" in first
+    assert "steps/s" in output
+    assert "\r" not in output
+    assert last.startswith("Evaluation: mean return")
+    assert json.loads((run_dir / "summary.json").read_text())["evaluation"]["mean_return"] >= 475
+
+
+def test_eval_films_and_records(solved, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    flags = ["--episodes", 2, "--video", tmp_path / "a.mp4", "--record", "cartpole/ppo-v0"]
+    assert (
+        "mean return 500.0 ± 0.0 over 2 episodes"
+        in run("agentclient", "eval", solved[0], *flags).stdout
+    )
+    with imageio.get_reader(tmp_path / "a.mp4") as video:
+        assert video.count_frames() == 501
+    dataset = minari.load_dataset("cartpole/ppo-v0")
+    assert dataset.total_steps == 1000
+    episode, env = dataset[1], dataset.recover_environment()
+    assert_same(env.reset(seed=1)[0], episode.observations[0])
+    assert_same([env.step(action)[0] for action in episode.actions], list(episode.observations[1:]))
+    assert_one_clear_error(run("agentclient", "eval", solved[0], *flags), "exists already")
+
+
+def test_eval_writes_a_gif_and_refuses_an_environment_that_does_not_fit(server, tmp_path):
+    agentclient.train(server=server.address, out=tmp_path, steps=8, eval_episodes=0)
+    command = ["agentclient", "eval", tmp_path, "--server", server.address]
+    assert run(*command, "--episodes", 1, "--video", tmp_path / "a.gif").returncode == 0
+    frames = imageio.mimread(tmp_path / "a.gif", memtest=False)
+    assert len(frames) > 3
+    assert frames[0].shape[:2] == (400, 600)
+    assert_one_clear_error(run(*command, "--env", "Pendulum-v1"), "trained on other observations")
+
+
+def test_ctrl_c_saves_a_checkpoint_and_a_terminal_gets_a_bar(tmp_path, vacant):
+    terminal, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 120))
+    process = subprocess.Popen(
+        [BIN / "agentclient", "train", "--steps", "1e7", "--out", tmp_path],
+        stdout=theirs,
+        stderr=theirs,
+        env=os.environ | {"ENVSERVER_ADDRESS": vacant},
+    )
+    os.close(theirs)
+    shown = b""
+    while b"steps/s" not in shown:
+        shown += os.read(terminal, 4096)
+    process.send_signal(signal.SIGINT)
+    while b"--resume" not in shown:
+        shown += os.read(terminal, 4096)
+    assert process.wait(30) == 130
+    os.close(terminal)
+    assert b"CartPole-v1: started a server of its own" in shown
+    assert b"% |" in shown
+    assert b"Traceback" not in shown
+    steps = json.loads((tmp_path / "summary.json").read_text())["steps"]
+    assert steps > 0
+    assert (
+        agentclient.train(resume=tmp_path, steps=steps + 256, eval_episodes=0)["steps"]
+        == steps + 256
+    )
+
+
+def test_options_that_bind_to_env_are_used_and_recorded(tmp_path):
+    code = ["--env", fake("Gadget"), "--wrapper", fake("Doubled")]
+    assert (
+        run(
+            "agentclient",
+            "train",
+            *code,
+            "--env-kwarg",
+            "length=3",
+            "--steps",
+            64,
+            "--out",
+            tmp_path,
+        ).returncode
+        == 0
+    )
+    assert (tmp_path / "episodes.csv").read_text().splitlines()[1].endswith(",3")
+    assert '"length=3"' in (tmp_path / "config.toml").read_text()
+    assert_one_clear_error(run("agentclient", "eval", tmp_path), "If you trust it")
+    assert "mean return" in run("agentclient", "eval", tmp_path, *code).stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ("train --server {}", "no server at"),
+        ("train --env CartPol-v1", "Did you mean CartPole-v1"),
+        ("train --step 5", "did you mean --steps"),
+        ("train --gamma 2", "gamma = 2.0"),
+        ("trian", "invalid choice"),
+        ("eval nowhere", "not a run directory"),
+    ],
+)
+def test_a_mistake_gets_one_clear_message_and_leaves_nothing(
+    tmp_path, vacant, arguments, complaint
+):
+    assert_one_clear_error(
+        run("agentclient", *arguments.format(vacant).split(), cwd=tmp_path), complaint
+    )
+    assert not list(tmp_path.iterdir())
