@@ -1,0 +1,53 @@
+// Every failure across the boundary is a RemoteError. The kinds mirror the Python client's.
+#pragma once
+
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace agentclient {
+
+class RemoteError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// No server could be reached, or the one in use was lost.
+class ServerUnavailableError : public RemoteError {
+ public:
+  using RemoteError::RemoteError;
+};
+
+// The token is missing or wrong.
+class AccessDeniedError : public RemoteError {
+ public:
+  using RemoteError::RemoteError;
+};
+
+// The request was malformed, out of order or past a limit. No environment has moved.
+class RefusedError : public RemoteError {
+ public:
+  using RemoteError::RemoteError;
+};
+
+// The server sent something that does not fit. The session has ended.
+class ProtocolError : public RemoteError {
+ public:
+  using RemoteError::RemoteError;
+};
+
+// An environment failed.
+class EnvError : public RemoteError {
+ public:
+  enum class Kind { kRaised, kCrashed, kTimedOut };
+
+  EnvError(Kind kind, const std::string& cause, std::optional<int> env_index, std::string traceback)
+      : RemoteError(cause), kind(kind), env_index(env_index), traceback(std::move(traceback)) {}
+
+  Kind kind;
+  std::optional<int> env_index;  // Empty if its worker held several and failed between them.
+  std::string traceback;         // Python's, if it raised.
+};
+
+}  // namespace agentclient

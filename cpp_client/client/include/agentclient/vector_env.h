@@ -1,0 +1,115 @@
+// Gymnasium environments in an envserver, from C++. docs/cpp.md is the guide.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agentclient/error.h"
+#include "agentclient/space.h"
+#include "agentclient/value.h"
+
+namespace agentclient {
+
+enum class Transport { kAuto, kShm, kGrpc };
+enum class Autoreset { kNextStep, kSameStep, kDisabled };
+
+// Paths of PEM files. An empty `ca` trusts the public authorities.
+struct Tls {
+  std::string ca, cert, key;
+};
+
+// Each is the argument of the same name of Python's `make_vec`.
+struct Options {
+  std::string env;
+  int num_envs = 1;
+  int workers = 0;  // 0 lets the server choose.
+  Autoreset autoreset = Autoreset::kNextStep;
+  Transport transport = Transport::kAuto;
+  std::string render_mode;
+  double timeout = 120;  // Seconds for any one call. 0 is no limit.
+  std::string token;     // The default is the variable ENVSERVER_TOKEN.
+  std::optional<Tls> tls;
+  bool restart_on_failure = false;
+  int max_restarts = 10;
+  std::function<void(const EnvError&)> on_restart;
+};
+
+// The operator's `--env` and the options bound to it.
+struct Source {
+  std::string spec, preset;
+  std::vector<std::string> kwargs, wrappers, preset_options;
+  bool isolate = false, native_vector = false;
+};
+
+struct Environment {
+  std::string name;
+  std::string id;  // Gymnasium's, or empty.
+  Space observation_space, action_space;
+  Value metadata;
+  std::optional<double> reward_threshold;
+  std::optional<std::int64_t> max_episode_steps;
+  std::optional<Autoreset> native_autoreset;  // The one mode that a native vector has.
+  Source source;
+};
+
+// One column for each of a space's leaves, with a row for each environment. A column is an Array,
+// or a List for a leaf of variable size. Actions of another dtype are sent as they are, never cast.
+using Columns = std::vector<Value>;
+
+struct Step {
+  // The end of an episode that a same-step reset has replaced.
+  struct Final {
+    Value observation, info;
+  };
+
+  std::vector<int> env_ids;  // Everything else has a row for each of these.
+  Columns observations;
+  std::vector<double> rewards;
+  std::vector<bool> terminated, truncated;
+  std::vector<Value> infos;  // Maps.
+  std::vector<std::optional<Final>> finals;
+};
+
+// What a server offers. Of the options, only `token`, `tls` and `timeout` matter.
+std::vector<Environment> describe(const std::string& address, const Options& options = {});
+
+// A session, which ends with the object. Use it from one thread at a time, and not after a fork.
+class VectorEnv {
+ public:
+  explicit VectorEnv(const std::string& address, const Options& options = {});
+  VectorEnv(VectorEnv&&) noexcept;
+  VectorEnv& operator=(VectorEnv&&) noexcept;
+  ~VectorEnv();
+
+  const Environment& environment() const;
+  int num_envs() const;
+  Transport transport() const;  // The one in use.
+  int restarts() const;
+
+  // Resets `env_ids`, or all. Environment i gets `seed + i`. No step may await `recv`.
+  Step reset(std::optional<std::int64_t> seed = {}, const Value& options = {},
+             const std::vector<int>& env_ids = {});
+  Step step(const Columns& actions);
+
+  // Starts a step of `env_ids`, or of all, and returns at once.
+  void send(const Columns& actions, const std::vector<int>& env_ids = {});
+  // Waits until `min_envs` have stepped, and returns every result that is ready.
+  Step recv(int min_envs = 1);
+
+  // One frame from each environment: an Array for "rgb_array", text for "ansi".
+  std::vector<Value> render();
+
+  // Closes the environments and throws if one fails at that, which the destructor cannot.
+  void close();
+
+ private:
+  class Pool;
+  Pool& pool() const;
+  std::unique_ptr<Pool> pool_;
+};
+
+}  // namespace agentclient

@@ -1,0 +1,126 @@
+// A server of our own that sends what does not fit.
+#include <grpcpp/grpcpp.h>
+#include <gtest/gtest.h>
+
+#include "agentclient/vector_env.h"
+#include "envserver.grpc.pb.h"
+#include "layout.h"
+#include "packing.h"
+
+namespace agentclient {
+namespace {
+
+class BadServer : public testing::Test, public pb::EnvServer::Service {
+ protected:
+  // As it is set up here, it is a good server of one environment with Discrete spaces.
+  BadServer() {
+    for (pb::Space* space : {opened.mutable_environment()->mutable_observation_space(),
+                             opened.mutable_environment()->mutable_action_space()}) {
+      space->mutable_discrete()->set_dtype("int64");
+      space->mutable_discrete()->set_n(2);
+    }
+    opened.set_max_message_bytes(1000);
+    opened.add_workers()->set_num_envs(1);
+    const auto place = [](pb::Slot* slot, const char* dtype, int offset) {
+      slot->set_dtype(dtype);
+      slot->set_offset(offset);
+    };
+    place(layout().add_actions(), "int64", 0);
+    place(layout().add_observations(), "int64", 0);
+    place(layout().mutable_rewards(), "float64", 8);
+    place(layout().mutable_terminated(), "bool", 16);
+    place(layout().mutable_truncated(), "bool", 17);
+    layout().set_action_size(8);
+    layout().set_result_size(18);
+    result.mutable_frame()->set_data(std::string(18, '\0'));
+    server_ = grpc::ServerBuilder()
+                  .AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port_)
+                  .RegisterService(this)
+                  .BuildAndStart();
+  }
+
+  pb::Layout& layout() { return *opened.mutable_workers(0)->mutable_layout(); }
+  VectorEnv open() const { return VectorEnv("127.0.0.1:" + std::to_string(port_)); }
+
+  pb::Opened opened;
+  pb::Result result;
+  bool dies = false;
+
+ private:
+  grpc::Status Describe(grpc::ServerContext*, const pb::DescribeRequest*, pb::Server*) override {
+    return {};
+  }
+
+  grpc::Status Session(grpc::ServerContext*,
+                       grpc::ServerReaderWriter<pb::Reply, pb::Request>* stream) override {
+    for (pb::Request request; stream->Read(&request);) {
+      if (dies && !request.has_open()) return {grpc::UNAVAILABLE, "gone"};
+      pb::Reply reply;
+      request.has_open() ? reply.mutable_opened()->CopyFrom(opened)
+                         : reply.mutable_results()->add_results()->CopyFrom(result);
+      stream->Write(reply);
+    }
+    return {};
+  }
+
+  int port_ = 0;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+TEST_F(BadServer, WorksOverGrpcWhileItIsGood) {
+  VectorEnv env = open();
+  EXPECT_EQ(env.transport(), Transport::kGrpc);
+  EXPECT_EQ(env.reset().observations[0], Value(Array::of<std::int64_t>({0})));
+}
+
+TEST_F(BadServer, AnOffsetPastTheFrameIsAnError) {
+  for (const std::uint64_t offset : {11UL, 19UL, ~0UL - 3}) {
+    layout().mutable_rewards()->set_offset(offset);
+    EXPECT_THROW(open(), ProtocolError);
+  }
+}
+
+TEST_F(BadServer, ASlotUnlikeItsSpaceIsAnError) {
+  layout().mutable_observations(0)->add_shape(1);
+  EXPECT_THROW(open(), ProtocolError);
+  layout().clear_observations();
+  EXPECT_THROW(open(), ProtocolError);
+}
+
+TEST_F(BadServer, AHugeFrameIsNotAllocated) {
+  layout().set_result_size(1UL << 50);
+  EXPECT_THROW(open(), ProtocolError);
+}
+
+TEST_F(BadServer, AnotherNumberOfEnvironmentsIsAnError) {
+  opened.mutable_workers(0)->set_num_envs(2);
+  EXPECT_THROW(open(), ProtocolError);
+}
+
+TEST_F(BadServer, AShortFrameEndsTheSession) {
+  result.mutable_frame()->mutable_data()->pop_back();
+  VectorEnv env = open();
+  EXPECT_THROW(env.reset(), ProtocolError);
+  EXPECT_THROW(env.reset(), ProtocolError);
+}
+
+TEST_F(BadServer, ASideMessageThatDoesNotFitIsAnError) {
+  for (const Value& side :
+       {Value(Value::Map{{"infos", Value::List{}}}),
+        Value(Value::Map{{"finals", Value::Map{{0, 1}}}}),
+        Value(Value::Map{{"table", Value::List{Value::List{"a"}, "\x03", "short"}}})}) {
+    result.mutable_frame()->set_side(pack(side));
+    EXPECT_THROW(open().reset(), ProtocolError);
+  }
+}
+
+TEST_F(BadServer, OneThatDiesIsUnavailableFromThenOn) {
+  dies = true;
+  VectorEnv env = open();
+  EXPECT_THROW(env.reset(), ServerUnavailableError);
+  EXPECT_THROW(env.reset(), ServerUnavailableError);
+  EXPECT_NO_THROW(env.close());
+}
+
+}  // namespace
+}  // namespace agentclient
