@@ -32,9 +32,11 @@ class Learner(abc.ABC):
         """Learn from a rollout that began with this share of the run to go. Return statistics."""
 
     def iterate(self, collector: Collector) -> dict[str, float]:
+        remaining = 1 - collector.steps / self.settings.steps
+        return self.learn(self.collect(collector), remaining)
+
+    def learn(self, rollout: Rollout, remaining: float) -> dict[str, float]:
         settings = self.settings
-        remaining = 1 - collector.steps / settings.steps
-        rollout = self.collect(collector)
         if not len(rollout.rewards):
             return {}
         if not (np.isfinite(rollout.rewards).all() and np.isfinite(rollout.observations[0]).all()):

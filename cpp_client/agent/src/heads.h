@@ -1,0 +1,34 @@
+// Action distributions, as plain functions of the actor's outputs. See agentclient/learn/heads.py.
+#pragma once
+
+#include "encoders.h"
+
+namespace agent {
+
+class Head {
+ public:
+  explicit Head(const Output& output);
+
+  Tensor noise(std::int64_t count, at::Generator& generator) const;
+  // Raw actions, as floats: samples, or if `noise` is undefined the likeliest.
+  Tensor choose(const Tensor& outputs, const Tensor& noise) const;
+  // Log-probabilities, of a policy that takes each discrete choice uniformly with `epsilons`, if
+  // given.
+  Tensor score(const Tensor& outputs, const Tensor& actions, const Tensor& epsilons = {}) const;
+  Tensor entropy(const Tensor& outputs) const;
+  // Raw actions as members of the action space, a row each.
+  Array for_env(std::span<const float> actions) const;
+
+  std::int64_t elements() const { return elements_; }  // Of one action.
+
+  Tensor log_std;  // Of a Gaussian.
+
+ private:
+  enum class Kind { kCategorical, kBernoulli, kGaussian };
+
+  Output output_;
+  Kind kind_;
+  std::int64_t elements_;
+};
+
+}  // namespace agent

@@ -1,0 +1,51 @@
+// The model: normaliser, image encoders, actor, critic and action head.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "heads.h"
+#include "moments.h"
+
+namespace agent {
+
+class Policy {
+ public:
+  Policy(Architecture architecture, const Settings& settings, at::Device device,
+         at::Generator& generator);
+
+  // Normalises the vector in place, by the moments at the last `refresh`, and moves to the device.
+  Tensors prepare(Tensors observations) const;
+  void refresh();
+
+  Tensor features(const Tensors& observations) const;
+  Tensor outputs(const Tensor& features, const Tensor& dropout = {}) const;
+  Tensor values(const Tensor& features) const;
+  // Drawn when acting and kept, so that the update sees the very network that acted. On the CPU.
+  Tensor dropout_masks(std::int64_t count, at::Generator& generator) const;
+
+  const Architecture architecture;
+  const at::Device device;
+  Head head;
+  Moments observation_moments, return_moments;
+  // By the names that the Python learner gives them.
+  std::map<std::string, Tensor> state, parameters;
+
+ private:
+  struct Layer {
+    Tensor weight, bias;
+  };
+  struct Cnn {
+    double scale;
+    std::vector<Layer> layers;
+  };
+  class Builder;
+
+  Tensor tower(const std::vector<Layer>& layers, Tensor features, const Tensor& dropout) const;
+
+  std::vector<Cnn> images_;
+  std::vector<Layer> actor_, critic_;
+  std::vector<float> mean_, inverse_std_;
+};
+
+}  // namespace agent

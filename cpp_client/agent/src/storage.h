@@ -1,0 +1,23 @@
+// safetensors files: a length, a JSON header and raw bytes. No C++ library for them is packaged.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "agent/agent.h"
+
+namespace agent {
+
+struct Stored {
+  Architecture architecture;
+  std::optional<Counters> counters;  // In a checkpoint.
+  std::map<std::string, Array> tensors;
+};
+
+void save(const std::filesystem::path& path, const Stored& stored);
+// Throws RunError for a file that is missing, damaged or of a later format.
+Stored load(const std::filesystem::path& path);
+
+}  // namespace agent
