@@ -1,0 +1,146 @@
+// agentclient-cpp: its flags, and how it ends.
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <cstdlib>
+
+#include "commands.h"
+
+namespace app {
+namespace {
+
+using agentclient::Transport;
+
+struct AccessFlags {
+  std::string token_file;
+  agentclient::Tls tls;
+};
+
+void add_target(CLI::App& command, Target& target, AccessFlags& access) {
+  const std::map<std::string, Transport> transports = {
+      {"auto", Transport::kAuto}, {"shm", Transport::kShm}, {"grpc", Transport::kGrpc}};
+  command.add_option("--server", target.address, "HOST:PORT of a running envserver")
+      ->envname("ENVSERVER_ADDRESS")
+      ->capture_default_str();
+  command.add_option("--env", target.options.env, "which of its environments (default: the first)");
+  command
+      .add_option_function<std::string>("--transport",
+                                        [&target, transports](const std::string& name) {
+                                          target.options.transport = transports.at(name);
+                                        })
+      ->check(CLI::IsMember(transports));
+  command.add_option("--timeout", target.options.timeout, "seconds for any one call; 0 for none")
+      ->capture_default_str();
+  command.add_option("--token-file", access.token_file, "default: the variable ENVSERVER_TOKEN");
+  command.add_option("--tls-ca", access.tls.ca, "use TLS, and trust this authority");
+  command.add_option("--tls-cert", access.tls.cert, "this client's certificate");
+  command.add_option("--tls-key", access.tls.key, "its private key");
+}
+
+// Takes 100000, 100_000 and 1e5, as a config file does.
+Value parse_number(const std::string& flag, const std::string& text) {
+  try {
+    return agent::parse_toml("x = " + (text.starts_with('.') ? "0" + text : text)).at(0).second;
+  } catch (const agent::RunError&) {
+    throw CLI::ValidationError(flag, "expected a number");
+  }
+}
+
+void add_setting(CLI::App& command, const agent::Field& field, Value::Map& chosen) {
+  std::string flag = "--" + field.key;
+  std::ranges::replace(flag, '_', '-');
+  const auto choose = [&chosen, key = field.key](Value value) {
+    chosen.emplace_back(key, std::move(value));
+  };
+  CLI::Option* option = nullptr;
+  if (std::holds_alternative<bool agent::Settings::*>(field.member)) {
+    option = command.add_flag_function(flag + ",!--no-" + flag.substr(2),
+                                       [=](std::int64_t count) { choose(count > 0); });
+  } else if (std::holds_alternative<std::string agent::Settings::*>(field.member)) {
+    option = command.add_option_function<std::string>(flag, choose);
+    if (!field.choices.empty()) option->check(CLI::IsMember(field.choices));
+  } else if (std::holds_alternative<std::vector<std::int64_t> agent::Settings::*>(field.member)) {
+    option = command.add_option_function<std::vector<std::string>>(
+        flag, [=](const std::vector<std::string>& words) {
+          Value::List sizes;
+          for (const std::string& word : words) {
+            if (!word.empty()) sizes.push_back(parse_number(flag, word));
+          }
+          choose(sizes);
+        });
+    option->expected(0, 32)->type_name("N");
+  } else {
+    option = command.add_option_function<std::string>(
+        flag, [=](const std::string& text) { choose(parse_number(flag, text)); });
+    option->type_name("NUMBER");
+  }
+  option->group("Settings, as in `agentclient train --help`");
+}
+
+void interrupt(int number) {
+  stop_requested = true;
+  std::signal(number, SIG_DFL);  // A second one does not wait.
+}
+
+int run(int argc, char** argv) {
+  CLI::App parser("Train and evaluate policies in an envserver's environments, with LibTorch.");
+  parser.require_subcommand(1);
+  Target target{"127.0.0.1:50051", {}};
+  AccessFlags access;
+
+  TrainFlags training;
+  CLI::App& train_command = *parser.add_subcommand("train", "train a policy with PPO or REINFORCE");
+  add_target(train_command, target, access);
+  train_command.add_option("--workers", target.options.workers, "processes for the environments");
+  auto* config = train_command.add_option("--config", training.config, "settings as TOML");
+  auto* out = train_command.add_option("--out", training.out,
+                                       "the run directory (default: a new one in runs/)");
+  train_command.add_option("--resume", training.resume, "continue that run")->excludes(config, out);
+  for (const agent::Field& field : agent::fields())
+    add_setting(train_command, field, training.settings);
+
+  EvalFlags evaluation;
+  CLI::App& eval_command = *parser.add_subcommand("eval", "evaluate a trained policy");
+  eval_command.add_option("RUN_DIR", evaluation.run_dir)->required();
+  eval_command.add_option("--episodes", evaluation.episodes)
+      ->check(CLI::PositiveNumber)
+      ->capture_default_str();
+  eval_command.add_option("--seed", evaluation.seed, "of the first episode");
+  eval_command.add_flag_function(
+      "--deterministic,!--no-deterministic",
+      [&](std::int64_t count) { evaluation.deterministic = count > 0; },
+      "take the likeliest action");
+  add_target(eval_command, target, access);
+
+  try {
+    parser.parse(argc, argv);
+  } catch (const CLI::Success& help) {
+    return parser.exit(help);
+  }
+  if (!access.token_file.empty()) target.options.token = read_text(access.token_file);
+  if (!(access.tls.ca + access.tls.cert + access.tls.key).empty()) target.options.tls = access.tls;
+  std::signal(SIGINT, interrupt);
+  std::signal(SIGTERM, interrupt);
+  train_command.parsed() ? train(target, training) : eval(target, evaluation);
+  return 0;
+}
+
+}  // namespace
+}  // namespace app
+
+int main(int argc, char** argv) {
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  setenv("GRPC_VERBOSITY", "NONE", 0);  // Or it logs a failed handshake beside our account of it.
+  spdlog::set_default_logger(spdlog::stderr_logger_st("agentclient-cpp"));
+  spdlog::set_pattern("%n: %l: %v");
+  try {
+    return app::run(argc, argv);
+  } catch (const app::Interrupted&) {
+    return 130;
+  } catch (const std::exception& error) {
+    spdlog::error("{}", error.what());
+    return 1;
+  }
+}
