@@ -1,6 +1,7 @@
 import contextlib
 import os
 import pickle
+import socket
 
 import hypothesis
 import pytest
@@ -40,7 +41,10 @@ def server(folder):
         *("--env", fake("Gadget"), "--env-kwarg", f"orders={folder / 'orders'}"),
         *("--env", f"Isolated={fake('Gadget')}", "--isolate"),
         *("--env", "Native=CartPole-v1", "--native-vector"),
-        *(f"--env={fake(name)}" for name in ("Reuser", "Unsendable", "Treadmill", "endless")),
+        *(
+            f"--env={fake(name)}"
+            for name in ("Puppet", "Reuser", "Unsendable", "Treadmill", "endless")
+        ),
         cwd=ROOT,  # Scripts may name classes of tests.fakes.
         env=os.environ | {"PYTHONPATH": str(ROOT)},
     ) as started:
@@ -109,4 +113,23 @@ def guarded(keys):
         ),
         *("--tls-cert", keys / "server.pem", "--tls-key", keys / "server.key"),
     ) as started:
+        yield started
+
+
+@pytest.fixture
+def vacant():
+    """An address at which nothing listens."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{reserved.getsockname()[1]}"
+
+
+@pytest.fixture(scope="session")
+def quizzes():
+    """A server that offers each of the quizzes as OBSERVE-ACT."""
+    flags = []
+    for observe, act in fakes.QUIZZES:
+        flags += [f"--env={observe}-{act}={fake('Quiz')}"]
+        flags += [f"--env-kwarg=observe={observe}", f"--env-kwarg=act={act}"]
+    with Server(*flags) as started:
         yield started

@@ -184,6 +184,17 @@ class Gadget(gymnasium.Env):
         return os.environ.get(name)
 
 
+class Puppet(Gadget):
+    """For clients that cannot set attributes: its action says how it is to behave."""
+
+    action_space = spaces.Discrete(6)
+
+    def step(self, action):
+        self.delay = 2.0 * (action == 1)
+        misbehave([None, None, "raise", "exit", "segfault", "hang"][action])
+        return *super().step(0)[:4], {"t": self._t, "half": np.float32(0.5)}
+
+
 class Rude(Gadget):
     def __init__(self):
         super().__init__()
@@ -225,7 +236,7 @@ class Flaky(gymnasium.Wrapper):
 
 
 class Quiz(gymnasium.Env):
-    """Shows one of two cues in the given kind of observation, and pays 1 for the matching action."""
+    """Shows one of two cues, and pays 1 for the matching action."""
 
     def __init__(self, observe="box", act="discrete"):
         self._observe, self._act = observe, act
@@ -274,8 +285,29 @@ class Quiz(gymnasium.Env):
         return self.reset()[0], 1 - (error if self._act == "box" else error > 0), True, False, {}
 
 
+QUIZZES = [
+    ("box", "discrete"),
+    ("discrete", "multi_discrete"),
+    ("discrete", "multi_binary"),
+    ("discrete", "box"),
+    ("first", "discrete"),
+    ("last", "discrete"),
+    ("dict", "discrete"),
+]
+
+
+def quiz_settings(observe, act):
+    """With which PPO learns a quiz in a second or two."""
+    settings = {"steps": 8000 if act == "box" else 2500, "learning_rate": 3e-3, "hidden": [32]}
+    if observe in ("first", "last"):
+        settings |= {"steps": 1000, "learning_rate": 3e-4}
+    # With a wider Gaussian, it would pay to hide in a corner of the box, where noise is clipped.
+    settings |= {"log_std": -1.0, "rollout_steps": 16, "epochs": 4}
+    return settings | {"threads": 1, "eval_deterministic": True}
+
+
 class Treadmill(gymnasium.Env):
-    """Pays 1 for ever, but has a time limit, at which it shows a state that is seen nowhere else."""
+    """Pays 1 for ever, but has a time limit, where it shows a state that is seen nowhere else."""
 
     observation_space = spaces.Box(0, 9, (1,))
     action_space = spaces.Discrete(2)

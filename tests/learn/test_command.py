@@ -4,7 +4,6 @@ import json
 import os
 import pty
 import signal
-import socket
 import subprocess
 import termios
 
@@ -31,13 +30,6 @@ def solved(server, tmp_path_factory):
     )
     assert result.returncode == 0, result.stderr
     return next((folder / "runs").iterdir()), result.stdout
-
-
-@pytest.fixture
-def vacant():
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        yield f"127.0.0.1:{reserved.getsockname()[1]}"
 
 
 def test_the_main_job_solves_cartpole(solved, server):

@@ -13,44 +13,17 @@ from agentclient.learn.collector import Collector
 from agentclient.learn.settings import Settings
 from agentclient.learn.storage import load_policy
 from agentclient.learn.trainer import make_learner
-from tests.servers import Server, fake
-
-QUIZZES = [
-    ("box", "discrete"),
-    ("discrete", "multi_discrete"),
-    ("discrete", "multi_binary"),
-    ("discrete", "box"),
-    ("first", "discrete"),
-    ("last", "discrete"),
-    ("dict", "discrete"),
-]
-QUICK = {"rollout_steps": 16, "epochs": 4, "learning_rate": 3e-3, "threads": 1, "hidden": [32]}
+from tests.fakes import QUIZZES, quiz_settings
 
 both_modes = pytest.mark.parametrize("first_ready", [False, True], ids=["lock-step", "first-ready"])
-
-
-@pytest.fixture(scope="module")
-def quizzes():
-    flags = [
-        f"--env={observe}-{act}={fake('Quiz')} --env-kwarg=observe={observe} --env-kwarg=act={act}"
-        for observe, act in QUIZZES
-    ]
-    with Server(*(word for each in flags for word in each.rsplit(" ", 2))) as server:
-        yield server
 
 
 @both_modes
 @pytest.mark.parametrize(("observe", "act"), QUIZZES)
 def test_ppo_learns_with_each_encoder_and_head(quizzes, tmp_path, observe, act, first_ready):
-    settings = QUICK | {"steps": 8000 if act == "box" else 2500, "first_ready": first_ready}
-    if observe in ("first", "last"):
-        settings |= {"steps": 1000, "learning_rate": 3e-4}
+    settings = quiz_settings(observe, act) | {"first_ready": first_ready}
     summary = agentclient.train(
-        f"{observe}-{act}",
-        server=quizzes.address,
-        out=tmp_path,
-        eval_deterministic=True,
-        **settings,
+        f"{observe}-{act}", server=quizzes.address, out=tmp_path, **settings
     )
     assert summary["evaluation"]["min_return"] > 0.9
 
@@ -66,7 +39,9 @@ def test_reinforce_learns_too(quizzes, tmp_path, first_ready):
 
 @both_modes
 def test_a_value_reaches_one_over_one_minus_gamma_under_a_time_limit(server, tmp_path, first_ready):
-    settings = QUICK | {
+    settings = {
+        "rollout_steps": 16,
+        "epochs": 4,
         "steps": 6000,
         "gamma": 0.8,
         "learning_rate": 0.01,
