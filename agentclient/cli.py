@@ -18,6 +18,7 @@ _COMMANDS = {
     "train": ("agentclient.learn.cli", "train a policy with PPO or REINFORCE"),
     "eval": ("agentclient.learn.cli", "evaluate, film or record a trained policy"),
     "plot": ("agentclient.learn.cli", "draw a run's learning curve"),
+    "bench": ("agentclient.bench", "time an environment in process and over each transport"),
     "info": ("agentclient.info", "show what a server offers"),
 }
 

@@ -46,15 +46,24 @@ class Target:
     environment: pb.Environment
     description: str
 
+    @property
+    def registered_id(self) -> str | None:
+        """The id with which `gymnasium.make` gives this very environment here, if there is one."""
+        source = self.environment.source
+        plain = source == pb.Source(spec=source.spec) and source.spec in gymnasium.registry
+        return source.spec if plain else None
+
+    def autoreset_mode(self, preferred: AutoresetMode) -> AutoresetMode:
+        if self.environment.HasField("native_autoreset"):
+            return AutoresetMode[pb.Vector.Autoreset.Name(self.environment.native_autoreset)]
+        return preferred
+
     def open_vector(self, num_envs: int, render_mode: str | None = None) -> RemoteVectorEnv:
         """For a learner: without reset steps if that is possible, and restarted after failures."""
-        mode = AutoresetMode.SAME_STEP
-        if self.environment.HasField("native_autoreset"):
-            mode = AutoresetMode[pb.Vector.Autoreset.Name(self.environment.native_autoreset)]
         return make_vec(
             num_envs=num_envs,
             workers=self.request.workers,
-            autoreset_mode=mode,
+            autoreset_mode=self.autoreset_mode(AutoresetMode.SAME_STEP),
             on_failure="restart",
             **self.options(render_mode),
         )

@@ -7,7 +7,6 @@ import typing
 from pathlib import Path
 from typing import Any
 
-import gymnasium
 import torch
 
 from agentclient.errors import RunError
@@ -21,7 +20,6 @@ from agentclient.learn.settings import Settings, validate
 from agentclient.learn.trained import load
 from agentclient.learn.training import run_training
 from agentclient.target import find_target
-from envserver.wire import envserver_pb2 as pb
 from envserver.wire.commandline import Parser, whole_number
 
 
@@ -104,9 +102,7 @@ def eval(parser: Parser, arguments: list[str]) -> None:
     if flags.video:
         print(f"Video: {flags.video}")
     if flags.record:
-        source = target.environment.source
-        plain = source == pb.Source(spec=source.spec) and source.spec in gymnasium.registry
-        dataset.save(source.spec if plain else None, settings.algo)
+        dataset.save(target.registered_id, settings.algo)
         print(f"Dataset: {dataset.path}")
 
 
