@@ -84,8 +84,8 @@ class Session:
         self.environment = opened.environment
         self._stream.max_message = limit = opened.max_message_bytes
         spaces = (
-            decode_space(opened.environment.observation_space),
-            decode_space(opened.environment.action_space),
+            decode_space(opened.environment.observation_space, limit),
+            decode_space(opened.environment.action_space, limit),
         )
         end = request.vector.first_env
         for index, offer in enumerate(opened.workers):

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import Message
 from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
@@ -16,7 +17,6 @@ from envserver.wire import envserver_pb2 as pb
 
 # A Dict costs three of the hundred levels that protobuf parses.
 MAX_DEPTH = 24
-MAX_LEAF_BYTES = 2**31
 
 _DTYPES = {
     np.dtype(code).name: np.dtype(code)
@@ -124,12 +124,27 @@ def encode_space(space: Space[Any], depth: int = 0) -> pb.Space:
     raise WireError(f"{space!r} is not a Gymnasium space")
 
 
-def decode_space(message: pb.Space) -> Space[Any]:
-    """Rebuild a space, or raise WireError."""
+def decode_space(message: pb.Space, max_bytes: int = 2**31) -> Space[Any]:
+    """Rebuild a space, or raise WireError. A few bytes can describe any size, hence the limit."""
     try:
+        if _claimed_bytes(message) > max_bytes:
+            raise ValueError("its values would be larger than any message")
         return _decode(message)
     except (AssertionError, OverflowError, TypeError, ValueError) as error:
         raise WireError(f"malformed space: {error}") from error
+
+
+def _claimed_bytes(message: Any) -> int:
+    """The size of all the arrays that a Space, or any part of one, describes."""
+    if hasattr(message, "shape"):
+        itemsize = _dtype(getattr(message, "dtype", "int8")).itemsize
+        return int(math.prod(side or 1 for side in message.shape)) * itemsize
+    parts = [value for field, value in message.ListFields() if field.message_type]
+    return sum(
+        _claimed_bytes(each)
+        for part in parts
+        for each in ([part] if isinstance(part, Message) else part)
+    )
 
 
 def _decode(message: pb.Space) -> Space[Any]:
@@ -205,7 +220,5 @@ def _compact(array: NDArray[Any]) -> bytes:
 
 
 def _expand(data: bytes, dtype: np.dtype[Any], shape: tuple[int, ...]) -> NDArray[Any]:
-    if math.prod(shape) * dtype.itemsize > MAX_LEAF_BYTES:
-        raise ValueError(f"shape {shape} is larger than any message")
     array = np.frombuffer(data, dtype)
     return np.full(shape, array[0], dtype) if array.size == 1 else array.reshape(shape).copy()

@@ -48,6 +48,8 @@ def test_nesting_has_a_stated_limit():
     "message",
     [
         pb.Space(),
+        pb.Space(graph=pb.Space.Graph(node=pb.Space(multi_binary={"shape": [99] * 7}))),
+        pb.Space(tuple=pb.Space.Spaces(spaces=[pb.Space(multi_binary={"shape": [2**30]})] * 3)),
         pb.Space(discrete=pb.Space.Discrete(dtype="int64", n=0)),
         pb.Space(box=pb.Space.Box(dtype="object")),
         pb.Space(box=pb.Space.Box(dtype="uint8", shape=[3], low=b"ab", high=b"z")),
