@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.text import printable
 
@@ -66,6 +68,11 @@ class _NoAttributeError(RemoteError, AttributeError):
 
 class RunError(ValueError):
     """The settings, the environment's spaces or a run directory cannot be used."""
+
+
+def unraised(error: RemoteError) -> RemoteError:
+    """A copy to raise. A stored error's traceback would keep its session from being collected."""
+    return copy.copy(error)
 
 
 def error_from(failure: pb.Failure) -> RemoteError:

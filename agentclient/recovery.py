@@ -10,7 +10,7 @@ import numpy as np
 
 from agentclient import commands
 from agentclient.batch import Batch
-from agentclient.errors import EnvError
+from agentclient.errors import EnvError, unraised
 from agentclient.session import Session
 from agentclient.worker import Worker, pack
 from envserver.wire import envserver_pb2 as pb
@@ -47,7 +47,7 @@ class Recovery:
                 self._brief(worker, error.cause)
                 return
             except EnvError as another:
-                error = worker.death = another
+                error, worker.death = another, unraised(another)
 
     def _count(self, worker: Worker, error: EnvError) -> None:
         for env in worker.envs if error.env_index is None else [error.env_index]:

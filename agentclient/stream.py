@@ -12,13 +12,14 @@ from typing import Any
 import grpc
 
 from agentclient.connection import Connection
-from agentclient.errors import RemoteError, ServerUnavailableError
+from agentclient.errors import RemoteError, ServerUnavailableError, unraised
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.batching import within_limit
 from envserver.wire.link import FRAME, PROTOBUF, Bell, Waitable, sleep
 
-# The server enforces a session's timeout on what it relays. This is for its verdict to arrive.
+# The server enforces a session's timeout on what it relays. This is for its verdict to arrive. It
+# counts from when we see that the deadline has passed, because we may have been suspended.
 _GRACE_SECONDS = 3.0
 _WATCH_SECONDS = 0.25
 
@@ -46,8 +47,10 @@ class Stream(Bell):
         self._helper.start()
 
     def _help(self) -> None:
+        overdue = 0.0
         while not self._helper_reads.wait(_WATCH_SECONDS):
-            if monotonic() > self._deadline:
+            overdue = overdue + _WATCH_SECONDS if monotonic() > self._deadline else 0
+            if overdue > _GRACE_SECONDS:
                 self.give_up()
         while self.error is None:
             self._read()
@@ -74,7 +77,11 @@ class Stream(Bell):
         """Read until `waitable` is ready, as it is at the latest when the stream has an error."""
         if self._helper_reads.is_set():
             # No spin, which would compete with gRPC's own threads.
-            if not waitable.ready() and not sleep([waitable], deadline):
+            if not (
+                waitable.ready()
+                or sleep([waitable], deadline)
+                or sleep([waitable], monotonic() + _GRACE_SECONDS)
+            ):
                 self.give_up()
             return
         self._deadline = deadline
@@ -97,7 +104,7 @@ class Stream(Bell):
         """The stream is no use any more. Return why."""
         self.error = self.error or self._gone("has stopped answering")
         self._call.cancel()
-        return self.error
+        return unraised(self.error)
 
     def flush(self, first_ready: bool) -> None:
         """Send the posted commands, in one message if they fit."""
@@ -154,7 +161,7 @@ class StreamLink:
     def wait(self, deadline: float) -> bool:
         if self._stream.commands:
             self._stream.flush(first_ready=False)
-        self._stream.wait_for(self, max(deadline, monotonic()) + _GRACE_SECONDS)
+        self._stream.wait_for(self, deadline)
         return True
 
     def take(self) -> tuple[int, bytes]:

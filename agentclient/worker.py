@@ -14,6 +14,7 @@ from agentclient.errors import (
     RefusedError,
     RemoteError,
     error_from,
+    unraised,
 )
 from agentclient.stream import StreamLink, fill
 from envserver.wire import WireError, values
@@ -87,7 +88,7 @@ class Worker:
     def finish(self) -> bytes:
         """Wait for the answer: the side message of the result frame, or a command's values."""
         if self.death:
-            raise self.death
+            raise unraised(self.death)
         link = self.link
         try:
             if link.wait(self.deadline):
@@ -115,7 +116,7 @@ class Worker:
     def _failed(self, failure: pb.Failure) -> RemoteError:
         error = error_from(failure)
         if isinstance(error, EnvCrashedError | EnvTimeoutError):
-            self.death = error
+            self.death = unraised(error)
         return error
 
 

@@ -166,3 +166,25 @@ def test_concurrent_sessions_each_equal_their_local_twin(server):
 
     with ThreadPoolExecutor(12) as threads:
         list(threads.map(play, range(12)))
+
+
+def test_a_session_that_is_dropped_after_a_crash_is_freed(lone, transport):
+    envs = agentclient.make_vec(lone.address, 2, workers=2, transport=transport)
+    envs.set_attr("faults", [{"reset": "kill"}, {}])
+    with pytest.raises(agentclient.EnvCrashedError):
+        envs.reset()
+    del envs
+    gc.collect()
+    eventually(lambda: not lone.workers())
+
+
+def test_a_client_suspended_in_a_step_for_longer_than_its_timeout_goes_on(server):
+    process, _ = client(f"""
+env = agentclient.make({server.address!r}, env="Gadget", transport="grpc", timeout=1)
+env.reset(), env.set_attr("delay", 0.5), print()
+print(env.step(1)[1])""")
+    time.sleep(0.1)
+    process.send_signal(signal.SIGSTOP)
+    time.sleep(5)
+    process.send_signal(signal.SIGCONT)
+    assert process.communicate(timeout=20)[0] == "1.0\n"

@@ -6,6 +6,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // The server enforces a session's timeout on what it relays. This is for its verdict to arrive.
+// It counts from when we see that the deadline has passed, because we may have been suspended.
 constexpr auto kGrace = 3s;
 // A write is done when the kernel has it. Keepalive gives up a lost server long before this.
 constexpr double kWriteSeconds = 300;
@@ -30,8 +31,7 @@ class StreamLink : public Link {
 
   void wait(Deadline deadline) override {
     stream_.flush(false);
-    stream_.pump_until([&] { return stream_.results_.contains(worker_); },
-                       std::max(deadline, Clock::now()) + kGrace);
+    stream_.pump_until([&] { return stream_.results_.contains(worker_); }, deadline);
   }
 
   std::optional<pb::Result> take() override {
@@ -108,7 +108,7 @@ template <class Condition>
 void Stream::pump_until(Condition done, Deadline deadline) {
   while (!done()) {
     if (ended_) connection_.fail(status_, true);
-    if (!pump(deadline)) {
+    if (!pump(deadline) && !pump(Clock::now() + kGrace)) {
       context_.TryCancel();
       throw ServerUnavailableError("the server at " + connection_.address +
                                    " has stopped answering");
