@@ -71,7 +71,7 @@ else:
 
 gymnasium.register(
     "Remote-v0",
-    entry_point="agentclient:make",
+    entry_point="agentclient.env:make_by_id",
     vector_entry_point="agentclient:make_vec",
     order_enforce=False,
     disable_env_checker=True,

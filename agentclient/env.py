@@ -5,13 +5,16 @@ from __future__ import annotations
 import dataclasses
 import functools
 import os
+import warnings
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from agentclient import commands
 from agentclient.connection import Tls
+from agentclient.errors import RefusedError
 from agentclient.session import DEFAULT_TIMEOUT, Session, Transport
 from agentclient.specs import local_spec
 from envserver.wire import envserver_pb2 as pb
@@ -54,6 +57,18 @@ def make(
 
     entry_point = make_again if token or tls else "agentclient:make"
     return RemoteEnv(session, local_spec(session.environment, entry_point, kwargs))
+
+
+def make_by_id(render_mode: str | None = None, **options: Any) -> RemoteEnv:
+    """Remote-v0. Tools ask for "rgb_array" just in case, since Gymnasium only warns of a lack."""
+    try:
+        return make(render_mode=render_mode, **options)
+    except RefusedError as refusal:
+        if render_mode is None:
+            raise
+        env = make(**options)
+        warnings.warn(f"going on without rendering: {refusal}", stacklevel=2)
+        return env
 
 
 def address_or_default(address: str | None) -> str:
@@ -101,6 +116,16 @@ class RemoteEnv(gymnasium.Env[Any, Any]):
                 max_episode_steps=self._spec.max_episode_steps,
                 nondeterministic=self._spec.nondeterministic,
             )
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        """The proxy's own generator. One that is assigned goes to the real environment too."""
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self.set_attr("np_random", generator)
+        self._np_random, self._np_random_seed = generator, -1
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -101,7 +101,7 @@ class Pool:
         except RemoteError:
             self._abandon_steps()
             raise
-        parts, self._arrived = self._arrived, []
+        parts = self._take_arrived()
         self._unreceived.fill(False)
         return parts
 
@@ -146,9 +146,13 @@ class Pool:
             elif not any(worker.death for worker in self._posted):
                 deadline = min(worker.deadline for worker in self._posted)
                 sleep([worker.link for worker in self._posted], deadline)
-        parts, self._arrived = sorted(self._arrived, key=lambda part: part.envs[0]), []
+        parts = self._take_arrived()
         for part in parts:
             self._unreceived[part.envs] = False
+        return parts
+
+    def _take_arrived(self) -> list[Part]:
+        parts, self._arrived = sorted(self._arrived, key=lambda part: part.envs[0]), []
         return parts
 
     def _due(self) -> list[Worker]:

@@ -177,8 +177,13 @@ def _stack(leaf: Leaf, rows: Sequence[int], column: Sequence[Any], out: NDArray[
             value = np.asarray(column[position])
             if value.shape != leaf.shape:
                 raise ValueError(f"its shape is {value.shape} and not {leaf.shape}")
-            np.copyto(out[position, ...], value, casting="same_kind")
-        except (TypeError, ValueError) as error:
+            out[position, ...] = value
+            # NumPy would refuse int64 for uint8 outright, but SB3 takes it and grid worlds give it.
+            if not (
+                np.can_cast(value.dtype, out.dtype, "same_kind") or (out[position] == value).all()
+            ):
+                raise ValueError(f"{out.dtype} cannot hold its values")
+        except (OverflowError, TypeError, ValueError) as error:
             name = leaf.name("observation")
             raise UnsendableError(row, f"returned an {name} unlike its space: {error}") from error
 

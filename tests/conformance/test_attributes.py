@@ -62,3 +62,9 @@ def test_private_attributes_are_out_of_reach(make):
     ):
         with pytest.raises(agentclient.RefusedError, match=r"is private|not the name"):
             attempt()
+
+
+def test_an_assigned_generator_reaches_the_real_environment(make):
+    env = make("CartPole-v1")
+    env.np_random = np.random.default_rng(5)
+    assert_same(env.reset(), gymnasium.make("CartPole-v1").reset(seed=5))

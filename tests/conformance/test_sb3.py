@@ -4,13 +4,16 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.env_checker import check_env
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecMonitor, VecNormalize
 
+import agentclient
 from agentclient.sb3 import RemoteVecEnv
 from tests.exact import assert_same
 
@@ -76,3 +79,28 @@ def test_attributes_methods_and_images(remote):
     assert envs.render().shape == (800, 600, 3)
     assert envs.env_is_wrapped(gymnasium.wrappers.TimeLimit) == [True, True]
     assert envs.env_is_wrapped(Monitor, 0) == [False]
+
+
+def test_infos_stay_with_their_environments_when_a_call_comes_mid_step(remote, script):
+    script(echo=True, length=9)
+    envs = remote("Scripted", 2, workers=2)
+    envs.reset()
+    envs.step_async(np.array([0, 1]))
+    envs.get_attr("render_mode", 1)
+    assert [info["given"] for info in envs.step_wait()[3]] == [(0,), (1,)]
+
+
+def test_whole_numbers_of_a_wider_type_are_taken_if_they_fit(remote, script):
+    maker = script(observation_space=spaces.Box(0, 255, (1,), np.uint8), observations=[[1], [256]])
+    envs, local = remote("Scripted", 1), DummyVecEnv([maker])
+    assert_same(envs.reset(), local.reset())
+    with pytest.raises(agentclient.EnvRaisedError, match="uint8 cannot hold its values"):
+        envs.step(np.zeros(1, int))
+
+
+def test_make_vec_env_takes_the_id_of_an_environment_that_cannot_render(server, closing):
+    with pytest.warns(UserWarning, match="without rendering"):
+        envs = make_vec_env(
+            "agentclient:Remote-v0", env_kwargs={"address": server.address, "env": "Gadget"}
+        )
+    assert closing(envs).get_attr("level") == [1]
