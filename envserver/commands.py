@@ -94,12 +94,13 @@ class Commands(abc.ABC):
     def _reach(self, rows: Sequence[int], command: pb.Attribute) -> list[Any]:
         allowed = self._plan.allow_calls
         arguments = attributes.read_arguments(command, len(rows), allowed)
-        if command.verb == pb.Attribute.SET:
-            self.attributes_set[command.name] = arguments[0]
-        return [
+        found = [
             attributes.reach(self.group.envs[row], command, arguments[position], allowed)
             for position, row in enumerate(self.group.each(rows))
         ]
+        if command.verb == pb.Attribute.SET:
+            self.attributes_set[command.name] = arguments[0]
+        return found
 
     def _recover(self, recover: pb.Recover, observations: list[Any], seeds: list[Any]) -> None:
         self.group.recover(recover.cause, observations, seeds, recover.restarts)

@@ -50,6 +50,7 @@ class EnvGroup:
         self._ended: set[int] = set()  # Rows whose episode is over, and which await their reset.
         self._owed: dict[int, Transition] = {}  # What a row reports in place of its next step.
         self._seeds: dict[int, int] = {}  # For a row's next reset, if that brings no seed.
+        self._resetting = False
         self.just_reset: list[int] = []  # By the last `reset` or `step`.
         # Called with the row, and the transition not yet reported, when an episode is to follow
         # another. The worker may start afresh there, and never return.
@@ -110,13 +111,20 @@ class EnvGroup:
         if self.between_episodes and row not in self._unstarted:
             self.between_episodes(row, unreported)
         fallback = self._seeds.pop(row, None)
+        self._resetting = True
         observation, info = self.envs[row].reset(
             seed=fallback if seed is None else seed, options=options
         )
+        self._resetting = False
         self.just_reset.append(row)
         self._unstarted.discard(row)
         self._ended.discard(row)
         return observation, info
+
+    def was_resetting(self) -> bool:
+        """Ask once after an exception: did it come from a reset, perhaps one within a step?"""
+        resetting, self._resetting = self._resetting, False
+        return resetting
 
     def _refuse_to_step(self, rows: Sequence[int]) -> None:
         for row in rows:

@@ -14,6 +14,7 @@ import tempfile
 from pathlib import Path
 
 from envserver.commands import Commands
+from envserver.failures import RefusedError
 from envserver.group import Transition
 from envserver.offer import Plan
 from envserver.sides import sendable
@@ -32,10 +33,20 @@ class Recycler:
         if plan.max_memory is not None:
             commands.group.between_episodes = self._recycle_if_large
 
+    def _size_if_too_large(self) -> str | None:
+        if self._plan.max_memory is None:
+            return None
+        resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        return f"{resident / 2**20:.0f} MiB" if resident > self._plan.max_memory else None
+
+    def check_room(self) -> None:
+        if size := self._size_if_too_large():
+            raise RefusedError(f"a new worker takes {size}, which is past --max-worker-memory-mb")
+
     def _recycle_if_large(self, row: int, unreported: Transition | None) -> None:
-        resident_pages = int(Path("/proc/self/statm").read_text().split()[1])
-        if resident_pages * os.sysconf("SC_PAGE_SIZE") <= (self._plan.max_memory or 0):
+        if not (size := self._size_if_too_large()):
             return
+        print(f"envserver: renewing a worker of {size}", file=sys.stderr, flush=True)
         if unreported is not None:
             unreported = (*unreported[:4], sendable(unreported[4], "info", []))
         random = self._commands.group.envs[row].unwrapped.np_random

@@ -77,6 +77,7 @@ def _start(plan: Plan, link: Link, commands: Commands, state: list[int]) -> bool
     link.take()
     try:
         reply = pb.Reply(opened=commands.build())
+        recycler.check_room()
     except Exception as error:
         reply = pb.Reply(failure=_explain(error, plan, link, "while it was being made"))
     link.post(PROTOBUF, reply.SerializeToString())
@@ -110,12 +111,13 @@ def _serve(plan: Plan, link: Link, commands: Commands) -> None:
         except LinkClosedError:
             raise
         except Exception as error:
-            explained = _explain(error, plan, link, f"in {_doing(command)}")
+            doing = "reset" if commands.group.was_resetting() else _name(command)
+            explained = _explain(error, plan, link, f"in {doing}")
             kind, message = PROTOBUF, pb.Result(failure=explained).SerializeToString()
         post(kind, message)
 
 
-def _doing(command: pb.Command | None) -> str:
+def _name(command: pb.Command | None) -> str:
     if command is None:
         return "step"
     return command.attribute.name[:100] or command.WhichOneof("kind") or "a command"

@@ -79,3 +79,12 @@ def test_a_fault_shows_while_other_environments_keep_answering(make_vec, fault):
     with expect(fault, 1):
         while True:
             envs.send([0], envs.recv()[-1])
+
+
+def test_a_failed_autoreset_is_called_a_reset(make_vec):
+    envs = make_vec("Gadget", 1)
+    envs.reset()
+    envs.set_attr("faults", {"reset": "raise"})
+    with pytest.raises(agentclient.EnvRaisedError, match="failed in reset"):
+        for _ in range(6):
+            envs.step([0])

@@ -144,5 +144,8 @@ def test_a_leaky_worker_is_renewed_between_episodes_unseen(recycling, transport,
 def test_so_is_a_single_environments(recycling):
     with agentclient.make(recycling.address) as env:
         megabytes = leak(env, recycling)
+        with pytest.raises(agentclient.EnvRaisedError):
+            env.set_attr("unwrapped", 0)  # What could not be set is not set again.
         assert_same_episodes(env, fakes.Gadget(), 11)
+        assert "renewing a worker" in recycling.log
         assert megabytes() < 200
