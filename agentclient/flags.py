@@ -41,11 +41,17 @@ def add_access_flags(parser: Parser) -> None:
     add("--tls-key", type=Path, metavar="FILE", help="its private key")
     add(
         "--timeout",
-        type=float,
+        type=seconds,
         default=DEFAULT_TIMEOUT,
         metavar="SECONDS",
         help="for any one call; 0 for none (default: %(default)g)",
     )
+
+
+def seconds(text: str) -> float:
+    if not float(text) >= 0:
+        raise ValueError(text)
+    return float(text)
 
 
 def access_from(flags: argparse.Namespace, server: str | None) -> Request:

@@ -89,6 +89,8 @@ def eval(parser: Parser, arguments: list[str]) -> None:
     )
     torch.set_num_threads(1)
     with find_target(request_from(flags), config.name, config.source_to_start) as target:
+        if mismatch := config.mismatch(target.environment):
+            print(f"Note: {mismatch}")
         env = target.open_single("rgb_array" if flags.video else None)
         try:
             if flags.record:

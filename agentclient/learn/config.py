@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,13 +39,22 @@ class Config(NamedTuple):
     source: pb.Source | None = None
     name: str = ""
 
+    def mismatch(self, environment: pb.Environment) -> str | None:
+        """Says so, if the file was made for an environment other than this one."""
+        if self.source is None or _identity(self.source) == _identity(environment.source):
+            return None
+        recorded, actual = (
+            shlex.join(source_flags(each)) for each in (self.source, environment.source)
+        )
+        return one_line(f"{self.path} is for {recorded}, but this is {actual}")
+
     def source_to_start(self, given: pb.Source | None) -> pb.Source | None:
         """What a server of our own is to serve, given the user's own `--env` and its options.
 
         The file may come from a stranger, so nothing in it may cause an import.
         """
         recorded = self.source
-        if recorded is None or (given and given.spec != recorded.spec):
+        if recorded is None or (given and _code(given.spec) != _code(recorded.spec)):
             return given
         imports = ":" in recorded.spec and given is None
         if imports or (recorded.wrappers and not (given and given.wrappers)):
@@ -58,6 +68,20 @@ class Config(NamedTuple):
         merged.ClearField("wrappers")
         merged.MergeFrom(given or pb.Source())  # Of two values for a key, the later wins.
         return merged
+
+
+def _code(spec: str) -> str:
+    """A spec or a wrapper, however its user spelt the way to its file."""
+    return re.sub(r"^([\w./-]+=)?(.*/(?=[^/]*\.py:))?", "", spec)
+
+
+def _identity(source: pb.Source) -> list[object]:
+    pairs = (source.kwargs, source.preset_options)
+    return [
+        *map(_code, [source.spec, *source.wrappers]),
+        *(dict(pair.partition("=")[::2] for pair in each) for each in pairs),
+        source.preset,
+    ]
 
 
 def read_config(path: Path) -> Config:

@@ -5,16 +5,29 @@ from __future__ import annotations
 import numpy as np
 import torch
 
+from agentclient.errors import RunError
 from agentclient.learn.collector import Collector
 from agentclient.learn.learner import Learner
 from agentclient.learn.losses import reinforce_loss
 from agentclient.learn.returns import discounted_returns
 from agentclient.learn.rollout import Rollout
 
+_MOST_STEPS_EACH = 30_000
+
 
 class Reinforce(Learner):
     def collect(self, collector: Collector) -> Rollout:
-        return collector.episodes(self.settings.steps - collector.steps, self.settings.first_ready)
+        settings = self.settings
+        most = _MOST_STEPS_EACH * settings.num_envs
+        rollout = collector.episodes(
+            min(most, settings.steps - collector.steps), settings.first_ready
+        )
+        if len(rollout.ended) >= most and not rollout.ended.any():
+            raise RunError(
+                f"REINFORCE learns from whole episodes, and none has ended in {_MOST_STEPS_EACH} "
+                "steps. Give the environment a time limit, or use PPO"
+            )
+        return rollout
 
     def update(self, rollout: Rollout, remaining: float) -> dict[str, float]:
         policy, settings = self.policy, self.settings

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
+import shlex
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ import torch
 
 from agentclient.connection import Tls
 from agentclient.errors import RemoteError, RunError
+from agentclient.launching import source_flags
 from agentclient.learn import run as files
 from agentclient.learn.architecture import describe_inputs, describe_output
 from agentclient.learn.config import Config, format_config, read_config
@@ -28,11 +31,13 @@ from envserver.wire import envserver_pb2 as pb
 from envserver.wire.spaces import decode_space
 from envserver.wire.text import one_line
 
+log = logging.getLogger("agentclient")
+
 PathLike = str | os.PathLike[str]
 
 # A resumed run keeps every other setting.
 _MAY_CHANGE = {"steps", "stop_at_threshold", "device", "threads", "checkpoint_seconds"}
-_MAY_CHANGE |= {"eval_episodes", "eval_deterministic"}
+_MAY_CHANGE |= {"eval_episodes", "eval_deterministic", "learning_rate"}
 
 
 def train(
@@ -83,6 +88,10 @@ def run_training(
     config = _read_wishes(chosen, config_file, out, resume)
     with contextlib.ExitStack() as stack:
         target = stack.enter_context(find_target(request, config.name, config.source_to_start))
+        if mismatch := config.mismatch(target.environment):
+            if resume:
+                raise RunError(f"cannot resume in another environment: {mismatch}")
+            log.warning("%s", mismatch)
         settings = _settle(target.environment, config.settings | chosen)
         stack.enter_context(_torch_threads(settings.threads))
         envs = stack.enter_context(target.open_vector(settings.num_envs))
@@ -123,7 +132,10 @@ def run_training(
             run.summarize(summary)
             draw_curve(path / files.CURVE, f"{settings.algo} on {name}", run.episodes)
             if summary["stopped_by"] in ("error", "interrupt"):
-                say(f"Stopped at step {summary['steps']:,}. Continue with --resume {path}")
+                flags = shlex.join(["--resume", str(path), *_flags_to_repeat(request)])
+                say(f"Stopped at step {summary['steps']:,}. Continue with {flags}")
+        if settings.algo == "reinforce" and not summary["episodes"]:
+            log.warning("no episode ended, so REINFORCE has learnt nothing")
         restarts = f", with {summary['restarts']} worker restarts" if summary["restarts"] else ""
         say(f"Trained for {summary['steps']:,} steps in {summary['seconds']:.1f} s{restarts}")
         try:
@@ -133,6 +145,16 @@ def run_training(
         except RemoteError as error:  # The run itself is whole.
             say(f"No evaluation: {str(error).splitlines()[0]}")
     return summary | {"run_dir": path}
+
+
+def _flags_to_repeat(request: Request) -> list[str]:
+    """What a run's own files are not trusted to say."""
+    if request.server:
+        return ["--server", request.server]
+    source = request.source
+    if source and (":" in source.spec or source.wrappers):
+        return source_flags(pb.Source(spec=source.spec, wrappers=source.wrappers))
+    return []
 
 
 def _read_wishes(

@@ -9,6 +9,8 @@ using agentclient::Value;
 
 namespace {
 
+constexpr std::int64_t kMostStepsEach = 30'000;
+
 void flatten(const Value& value, std::vector<double>& numbers) {
   if (const auto* list = std::get_if<Value::List>(&value.variant())) {
     for (const Value& item : *list) flatten(item, numbers);
@@ -48,7 +50,13 @@ std::vector<Episode> Collector::collect() {
   const std::int64_t total =
       std::min(settings.rollout_steps * settings.num_envs, settings.steps - steps);
   if (settings.algo == "reinforce") {
-    episodes(settings.steps);
+    const std::int64_t limit = steps + kMostStepsEach * settings.num_envs;
+    episodes(std::min(limit, settings.steps));
+    if (steps >= limit && ended_.empty()) {
+      throw agent::RunError("REINFORCE learns from whole episodes, and none has ended in " +
+                            std::to_string(kMostStepsEach) +
+                            " steps. Give the environment a time limit, or use PPO");
+    }
   } else if (settings.first_ready) {
     first_ready(total);
   } else {

@@ -64,6 +64,9 @@ std::string describe(const Evaluation& result) {
 void eval(Target target, const EvalFlags& flags) {
   const Config config = read_config(fs::path(flags.run_dir) / kConfig);
   const agentclient::Environment environment = target.find(config.env_name);
+  if (config.is_for_another(environment))
+    fmt::print("Note: the run was trained in another environment than the server's {}\n",
+               environment.name);
   agent::Settings settings;
   settings.apply(config.settings);
   settings.apply({{"device", "cpu"}, {"seed", flags.seed}, {"num_envs", 1}});

@@ -29,7 +29,31 @@ Value::Map environment_table(const agentclient::Environment& environment) {
           {"isolate", source.isolate},     {"native_vector", source.native_vector}};
 }
 
+// An [environment] table's options, however its user spelt the way to each file.
+std::map<std::string, std::string> identity(const Value& table) {
+  std::map<std::string, std::string> facts;
+  for (const std::string key : {"spec", "preset", "wrappers", "kwargs", "preset_options"}) {
+    const Value* given = table.find(key);
+    if (!given) continue;
+    const auto* list = std::get_if<Value::List>(&given->variant());
+    for (const Value& item : list ? *list : Value::List{*given}) {
+      const std::string& text = item.text();
+      if (key == "kwargs" || key == "preset_options") {
+        facts[key + text.substr(0, text.find('='))] = text;
+      } else if (!text.empty()) {
+        const std::size_t file = text.find(".py:");
+        facts[key] += ' ' + text.substr(file == std::string::npos ? 0 : text.rfind('/', file) + 1);
+      }
+    }
+  }
+  return facts;
+}
+
 }  // namespace
+
+bool Config::is_for_another(const agentclient::Environment& actual) const {
+  return !environment.is_null() && identity(environment) != identity(environment_table(actual));
+}
 
 std::string read_text(const fs::path& path) {
   std::ifstream file(path, std::ios::binary);
@@ -52,8 +76,9 @@ Config read_config(const fs::path& path) {
         agent::check_format(format ? *format : 0);
       } else if (key != "environment") {
         config.settings.emplace_back(key, value);
-      } else if (const Value* name = value.find("name")) {
-        config.env_name = name->text();
+      } else {
+        config.environment = value;
+        if (const Value* name = value.find("name")) config.env_name = name->text();
       }
     }
     agent::Settings().apply(config.settings);

@@ -20,6 +20,10 @@ inline constexpr const char *kConfig = "config.toml", *kPolicy = "policy.safeten
 struct Config {
   Value::Map settings;  // Only those that the file gives.
   std::string env_name;
+  Value environment;  // The file's table, or null.
+
+  // Whether the file was made for an environment other than this one.
+  bool is_for_another(const agentclient::Environment& actual) const;
 };
 
 // These throw agent::RunError.

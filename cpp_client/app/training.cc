@@ -30,8 +30,8 @@ Config read_wishes(const TrainFlags& flags) {
   }
   Config config = read_config(fs::path(flags.resume) / kConfig);
   const std::vector<Value> may_change = {
-      "steps",         "stop_at_threshold", "device", "threads", "checkpoint_seconds",
-      "eval_episodes", "eval_deterministic"};
+      "steps",         "stop_at_threshold",  "device",       "threads", "checkpoint_seconds",
+      "eval_episodes", "eval_deterministic", "learning_rate"};
   agent::Settings before;
   before.apply(config.settings);
   for (const auto& entry : flags.settings) {
@@ -103,6 +103,13 @@ std::string loop(agentclient::VectorEnv& envs, agent::Agent& agent, Run& run) {
 void train(Target target, const TrainFlags& flags) {
   const Config config = read_wishes(flags);
   const agentclient::Environment environment = target.find(config.env_name);
+  if (config.is_for_another(environment)) {
+    if (!flags.resume.empty())
+      throw RunError("cannot resume in another environment than " + flags.resume +
+                     "/config.toml records");
+    spdlog::warn("{} is for another environment than the server's {}", flags.config,
+                 environment.name);
+  }
   const agent::Settings settings = settle(environment, config.settings, flags.settings);
   agent::Agent agent(environment.observation_space, environment.action_space, settings);
 

@@ -19,6 +19,8 @@ class Parser(argparse.ArgumentParser):
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         self._words = list(args or [])
+        if any("\udc80" <= character <= "\udcff" for word in self._words for character in word):
+            self.error("an argument is not valid UTF-8")
         return super().parse_known_args(args, namespace)
 
     def error(self, message: str) -> NoReturn:

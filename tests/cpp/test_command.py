@@ -189,6 +189,9 @@ def test_other_mistakes_get_one_clear_message(server, vacant, copy, tmp_path):
     assert_one_clear_error(attempt("train", "--stepz", 2), "--stepz")
     assert_one_clear_error(attempt("train", "--out", copy), "never overwritten")
     assert_one_clear_error(attempt("train", "--device", "cuda:99"), "no such device")
+    assert_one_clear_error(
+        attempt("train", "--resume", copy, "--env", "Gadget"), "another environment"
+    )
     assert_one_clear_error(attempt("eval", copy, "--env", "Pendulum-v1"), "other spaces")
     with Server("--env", "minigrid:MiniGrid-Empty-5x5-v0") as minigrid:
         assert_one_clear_error(attempt("train", address=minigrid.address), "a MissionSpace space")

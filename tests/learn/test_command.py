@@ -127,6 +127,8 @@ def test_options_that_bind_to_env_are_used_and_recorded(tmp_path):
         ("train --env CartPol-v1", "Did you mean CartPole-v1"),
         ("train --step 5", "did you mean --steps"),
         ("train --gamma 2", "gamma = 2.0"),
+        ("train --timeout -1", "invalid seconds value"),
+        ("train --env caf\udce9", "not valid UTF-8"),
         ("trian", "invalid choice"),
         ("eval nowhere", "not a run directory"),
     ],

@@ -188,9 +188,19 @@ def test_a_damaged_file_gets_a_clear_error(server, run, damage, complaint):
         agentclient.train(server=server.address, resume=run, steps=2048)
 
 
-def test_a_checkpoint_for_other_spaces_gets_a_clear_error(server, run):
-    with pytest.raises(agentclient.RunError, match="for other spaces"):
+def test_a_run_is_resumed_only_in_its_own_environment_and_from_its_own_checkpoint(server, run):
+    with pytest.raises(agentclient.RunError, match=r"is for --env=CartPole-v1, but this is .*Pend"):
         agentclient.train("Pendulum-v1", server=server.address, resume=run, steps=2048)
+    shutil.copy(ROOT / "tests/learn/format-1/checkpoint.safetensors", run)
+    with pytest.raises(agentclient.RunError, match="for other spaces"):
+        agentclient.train(server=server.address, resume=run, steps=2048)
+
+
+def test_reinforce_refuses_episodes_that_never_end(server, script, tmp_path, monkeypatch):
+    script(length=10**9)
+    monkeypatch.setattr("agentclient.learn.reinforce._MOST_STEPS_EACH", 50)
+    with pytest.raises(agentclient.RunError, match="Give the environment a time limit"):
+        agentclient.train("Scripted", server=server.address, out=tmp_path, algo="reinforce")
 
 
 def test_a_policy_takes_one_observation_and_gives_one_action(run):

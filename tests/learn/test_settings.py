@@ -124,3 +124,12 @@ def test_other_spaces_are_refused_by_name_before_a_run_begins(
 def test_the_manual_lists_every_setting():
     manual = (ROOT / "docs/training.md").read_text()
     assert [key for key in Settings.model_fields if f"`{key}`" not in manual] == []
+
+
+def test_a_file_may_be_spelt_in_another_way(config):
+    file = read_config(config("[environment]\nspec = 'sims/e.py:Maze'\nkwargs = ['k=1']"))
+    for spec in ("./sims/e.py:Maze", "/home/me/e.py:Maze", "maze=e.py:Maze"):
+        source = file.source_to_start(pb.Source(spec=spec))
+        assert source == pb.Source(spec=spec, kwargs=["k=1"])
+        assert file.mismatch(pb.Environment(source=source)) is None
+    assert "k=1" in file.mismatch(pb.Environment(source=pb.Source(spec="e.py:Maze")))
