@@ -86,7 +86,7 @@ def _ways(
     asked = target.request.transport
     for transport in _NAMES if asked == "auto" else [asked]:
         for workers in sorted(counts):
-            options = target.options() | {"transport": transport}
+            options: dict[str, Any] = target.options() | {"transport": transport}
             env: Any
             try:
                 if count == 1 and not source.native_vector:

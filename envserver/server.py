@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import socket
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -20,9 +24,8 @@ _SPARE_THREADS = 64  # For refusals, health checks and Describe while every sess
 
 _KEEPALIVE = [
     ("grpc.keepalive_time_ms", 10_000),
-    # This one sets TCP_USER_TIMEOUT: a client whose host is gone is dropped in about 30 s.
-    ("grpc.keepalive_timeout_ms", 20_000),
-    # A client that is only suspended, whose kernel still acknowledges our pings, has an hour.
+    # A client that is suspended answers no pings, and has an hour. See also `_notice_lost_hosts`.
+    ("grpc.keepalive_timeout_ms", 3_600_000),
     ("grpc.http2.ping_timeout_ms", 3_600_000),
     ("grpc.http2.max_pings_without_data", 0),
     # Clients ping every 10 s. Without these, that earns them a GOAWAY.
@@ -57,6 +60,7 @@ class Server:
         names = [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(names, self._grpc)
         self.address = self._bind(port, credentials)
+        _notice_lost_hosts(int(self.address.rpartition(":")[2]))
 
     def _bind(self, port: int, credentials: grpc.ServerCredentials | None) -> str:
         family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
@@ -83,3 +87,19 @@ class Server:
         deadline = time.monotonic() + 3
         while self._house.sessions.used and time.monotonic() < deadline:
             time.sleep(0.01)
+
+
+def _notice_lost_hosts(port: int) -> None:
+    """Drop a client whose kernel has not acknowledged a ping for 20 s, as a suspended one's would.
+
+    gRPC has a single option for this and for the answer to a ping, so we set this one ourselves,
+    on its listening socket, from which every connection inherits it.
+    """
+    if sys.platform == "linux":
+        for entry in list(Path("/proc/self/fd").iterdir()):
+            with contextlib.suppress(OSError):  # It is closed by now, or is no TCP socket.
+                if not entry.is_socket():
+                    continue
+                with socket.socket(fileno=os.dup(int(entry.name))) as each:
+                    if each.family != socket.AF_UNIX and each.getsockname()[1] == port:
+                        each.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 20_000)
