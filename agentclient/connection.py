@@ -34,12 +34,14 @@ _OPTIONS = [
     ("grpc.max_receive_message_length", 2**31 - 1),
     # Or a new channel inherits an old one's wait of up to two minutes before it reconnects.
     ("grpc.use_local_subchannel_pool", 1),
-    # A server that is frozen or cut off is given up in about 30 s.
+    # A server that is frozen or cut off is given up in about 30 s. It takes both timeouts.
     ("grpc.keepalive_time_ms", 10_000),
     ("grpc.keepalive_timeout_ms", 20_000),
-    # This is for gRPC's frequent bandwidth probes. If we are suspended while one is out, a short
-    # timeout would end the session as soon as we woke.
-    ("grpc.http2.ping_timeout_ms", 3_600_000),
+    ("grpc.http2.ping_timeout_ms", 20_000),
+    # Bandwidth probes are pings too, and follow every burst of replies. Suspended while one is out,
+    # we would time it out on waking. A wide window from the start does their job.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 64 * 2**20),
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.enable_retries", 0),
 ]
