@@ -10,7 +10,7 @@ CPP_PACKAGES := g++ cmake ninja-build libgrpc++-dev libprotobuf-dev protobuf-com
 	libtomlplusplus-dev zlib1g-dev
 CPP_FILES = $(shell find cpp_client fuzz -name '*.cc' -o -name '*.h')
 
-.PHONY: train setup cpp test lint lint-cpp format protos fuzz
+.PHONY: train setup cpp test lint lint-cpp format protos fuzz bench
 
 train: .venv/.train
 	$(BIN)/agentclient train --algo ppo --env CartPole-v1
@@ -43,7 +43,7 @@ lint: .venv/.dev .venv-floor/.ready
 lint-cpp: .venv/.dev cpp
 	scripts/system-packages clang-format clang-tidy
 	clang-format --style=file:cpp_client/.clang-format --dry-run --Werror $(CPP_FILES)
-	run-clang-tidy -quiet -p build/cpp -config-file cpp_client/.clang-tidy \
+	run-clang-tidy -quiet -p build/cpp -config="$$(cat cpp_client/.clang-tidy)" \
 		'CMakeFiles/(?!protocol|client_tests).*/Unity/' > build/clang-tidy.log 2>&1 \
 		|| { cat build/clang-tidy.log; exit 1; }
 
@@ -54,6 +54,16 @@ format: .venv/.dev
 
 protos: .venv-floor/.ready
 	$(PROTOC) --python_out=envserver/wire --pyi_out=envserver/wire
+
+# Rewrites the speed figures and plots of docs/performance.md. Run it with nothing else busy.
+bench: setup cpp .venv-peers/.ready
+	.venv-peers/bin/python benchmarks/report.py
+
+.venv-peers/.ready: pyproject.toml requirements/peers.txt
+	$(PYTHON) -m venv .venv-peers
+	$(subst .venv,.venv-peers,$(PIP)) --requirement requirements/peers.txt \
+		--editable '.[train,sb3,atari,mujoco]'
+	touch $@
 
 # Ten minutes for each of two decoders in each of two languages. Findings land in build/fuzz.
 FUZZ_FLAGS ?= -max_total_time=600 -timeout=20 -artifact_prefix=build/fuzz/
