@@ -17,9 +17,10 @@ from typing import Any
 import grpc
 import gymnasium
 import numpy as np
-from timing import alternate, machine, ratio, stepper, vector_stepper
+from timing import alternate, ratio, table
 
 import agentclient
+from envserver.wire.timing import stepper
 
 ENV = "CartPole-v1"
 RESET = b"r"
@@ -88,20 +89,19 @@ def main() -> None:
             "bare grpcio stream": BareStream(),
         }
         contenders = {name: stepper(stack.enter_context(env)) for name, env in singles.items()}
-        contenders["AsyncVectorEnv"] = vector_stepper(asynchronous)
-        times = alternate(contenders, rounds=15, seconds=0.2)
-    print(f"One {ENV} step on {machine()}\n")
-    print("| | median µs | p99 µs |\n|---|--:|--:|")
-    for name, rounds in times.items():
-        median, p99 = np.percentile(np.concatenate(rounds), [50, 99]) * 1e6
-        print(f"| {name} | {median:.1f} | {p99:.1f} |")
-    print()
+        contenders["AsyncVectorEnv"] = stepper(asynchronous)
+        times = alternate(contenders, rounds=40, seconds=0.08)
+    rows = [
+        [name, *(f"{1e6 * each:.1f}" for each in np.percentile(np.concatenate(rounds), [50, 99]))]
+        for name, rounds in times.items()
+    ]
+    print(table([f"one {ENV} step", "median µs", "p99 µs"], rows), end="\n\n")
     for over, under in [
         ("AsyncVectorEnv", "shared memory"),
         ("shared memory", "in process"),
         ("gRPC", "bare grpcio stream"),
     ]:
-        print(f"{over} / {under}: {ratio(times[over], times[under]):.2f}")
+        print(f"- {over} / {under}: {ratio(times[over], times[under]):.2f}")
 
 
 if __name__ == "__main__":

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import platform
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-import gymnasium
 import numpy as np
 
-Step = Callable[[], Any]
+from envserver.wire.timing import Step
+
+DOCS = Path(__file__).parents[1] / "docs"
+SIMULATORS = Path(__file__).with_name("simulators.py")
 
 
 def alternate(
@@ -38,28 +39,10 @@ def ratio(
     return float(np.median([of(a) / of(b) for a, b in zip(over, under, strict=True)]))
 
 
-def stepper(env: gymnasium.Env[Any, Any]) -> Step:
-    """Steps with random actions, and resets when an episode ends."""
-    env.reset(seed=0)
-    next_action = _actions(env)
-
-    def step() -> None:
-        _, _, terminated, truncated, _ = env.step(next_action())
-        if terminated or truncated:
-            env.reset()
-
-    return step
-
-
-def vector_stepper(envs: Any) -> Step:
-    envs.reset(seed=0)
-    next_action = _actions(envs)
-    return lambda: envs.step(next_action())
-
-
-def _actions(env: Any) -> Step:
-    env.action_space.seed(0)
-    return itertools.cycle([env.action_space.sample() for _ in range(997)]).__next__
+def table(header: list[str], rows: Iterable[Iterable[object]]) -> str:
+    """Markdown, with every column but the first to the right."""
+    lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
 def machine() -> str:

@@ -1,0 +1,176 @@
+"""What does the boundary cost a learner? One C++ agent in process and over each transport.
+
+    python benchmarks/learners.py        # after `make cpp setup`
+
+All figures are seconds of training alone, without start-up or evaluation.
+"""
+
+import collections
+import functools
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import nativerl
+import numpy as np
+import stable_baselines3
+import tomli_w
+import torch
+from stable_baselines3.common.env_util import make_vec_env
+from timing import table
+
+import agentclient
+
+ENV = "CartPole-v1"
+SEEDS = (1, 2, 3)
+REINFORCE = {"algo": "reinforce", "recipe": "classic", "steps": 20_000}
+PPO = {"rollout_steps": 128, "minibatch_size": 256, "epochs": 4, "steps": 30_720}
+SOLVE = {"stop_at_threshold": True, "steps": 100_000}
+
+Timing = tuple[float, int]  # Seconds and steps.
+
+
+def in_process(settings: dict[str, Any]) -> Timing:
+    return (_one_env if settings.get("algo") == "reinforce" else _vector)(settings)
+
+
+def _one_env(settings: dict[str, Any]) -> Timing:
+    env = gymnasium.make(ENV)
+    agent = nativerl.RLWrapper(env.observation_space, env.action_space, **settings)
+    observation, _ = env.reset(seed=settings["seed"])
+    start = time.perf_counter()
+    while agent.steps < settings["steps"]:
+        observation, reward, terminated, truncated, _ = env.step(agent.act(observation))
+        agent.update(reward, terminated, truncated=truncated)
+        if terminated or truncated:
+            agent.episode_finish()
+            observation, _ = env.reset()
+    return time.perf_counter() - start, agent.steps
+
+
+def _vector(settings: dict[str, Any]) -> Timing:
+    envs = gymnasium.make_vec(ENV, 8, "sync", {"autoreset_mode": "SameStep"})
+    agent = nativerl.VectorRLWrapper(
+        envs.single_observation_space, envs.single_action_space, 8, env_id=ENV, **settings
+    )
+    observations, _ = envs.reset(seed=settings["seed"])
+    totals, recent = np.zeros(8), collections.deque[float](maxlen=100)
+    start = time.perf_counter()
+    while agent.steps < settings["steps"]:
+        observations, rewards, terminated, truncated, infos = envs.step(agent.act(observations))
+        agent.update(rewards, terminated, truncated, infos)
+        totals += rewards
+        if infos:
+            recent.extend(totals[infos["_final_obs"]])
+            totals[infos["_final_obs"]] = 0
+            if "stop_at_threshold" in settings and sum(recent) >= 100 * 475:
+                break
+    return time.perf_counter() - start, agent.steps
+
+
+def cpp(address: str, transport: str, settings: dict[str, Any]) -> Timing:
+    with tempfile.TemporaryDirectory() as folder:
+        (config := Path(folder, "config.toml")).write_text(tomli_w.dumps(settings))
+        flags = [
+            "--server",
+            address,
+            "--transport",
+            transport,
+            "--config",
+            config,
+            "--out",
+            f"{folder}/run",
+        ]
+        subprocess.run(
+            [Path(sys.executable).with_name("agentclient-cpp"), "train", *flags],
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
+        summary = json.loads(Path(folder, "run/summary.json").read_text())
+    return summary["seconds"], summary["steps"]
+
+
+def python(address: str, settings: dict[str, Any]) -> Timing:
+    with tempfile.TemporaryDirectory() as out:
+        summary = agentclient.train(server=address, out=out, **settings)
+    return summary["seconds"], summary["steps"]
+
+
+def sb3(settings: dict[str, Any]) -> Timing:
+    model = stable_baselines3.PPO(
+        "MlpPolicy",
+        make_vec_env(ENV, 8),
+        n_steps=128,
+        batch_size=256,
+        n_epochs=4,
+        seed=settings["seed"],
+        device="cpu",
+    )
+    start = time.perf_counter()
+    model.learn(settings["steps"])
+    return time.perf_counter() - start, model.num_timesteps
+
+
+def main() -> None:
+    torch.set_num_threads(1)  # As our learners have it. SB3 is no faster with more.
+    found: dict[tuple[str, str], list[Timing]] = collections.defaultdict(list)
+    with agentclient.launch(ENV) as server:
+        ways = {
+            "C++, in process (pybind11)": in_process,
+            "C++, shared memory": functools.partial(cpp, server.address, "shm"),
+            "C++, gRPC": functools.partial(cpp, server.address, "grpc"),
+            "Python, shared memory": functools.partial(python, server.address),
+            "SB3, in process": sb3,
+        }
+        for task, settings in {"reinforce": REINFORCE, "ppo": PPO, "solve": SOLVE}.items():
+            for seed in SEEDS:
+                for name, way in ways.items():
+                    if way is not sb3 or task == "ppo":
+                        found[name, task].append(way(settings | {"seed": seed, "eval_episodes": 0}))
+
+    def per_step(name: str, task: str) -> list[float]:
+        return [1e6 * seconds / steps for seconds, steps in found[name, task]]
+
+    def median(values: list[float], form: str) -> str:
+        return form.format(statistics.median(values)) if values else ""
+
+    rows = [
+        [
+            name,
+            median(per_step(name, "reinforce"), "{:.0f}"),
+            median(per_step(name, "ppo"), "{:.1f}"),
+            median(
+                [
+                    a / b
+                    for a, b in zip(
+                        per_step("SB3, in process", "ppo"), per_step(name, "ppo"), strict=True
+                    )
+                ],
+                "{:.1f}×",
+            ),
+            median([seconds for seconds, _ in found[name, "solve"]], "{:.1f}"),
+        ]
+        for name in ways
+    ]
+    print(
+        table(
+            [
+                "learner",
+                "REINFORCE, µs a step",
+                "PPO, µs a step",
+                "PPO against SB3",
+                "seconds to solve",
+            ],
+            rows,
+        )
+    )
+
+
+if __name__ == "__main__":
+    main()

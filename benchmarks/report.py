@@ -1,0 +1,34 @@
+"""Runs the speed benchmarks one at a time, and puts what they print into the docs.
+
+    .venv-peers/bin/python benchmarks/report.py [NAME]...
+
+A page shows the output of NAME.py between the lines <!-- NAME --> and <!-- /NAME -->.
+"""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from timing import DOCS, machine
+
+ROOT = DOCS.parent
+PAGES = [DOCS / "performance.md", ROOT / "README.md"]
+PLOTS = {"sizes": DOCS / "sizes.png", "peers": DOCS / "peers.png"}
+
+
+def publish(name: str, text: str) -> None:
+    for page in PAGES:
+        section = re.compile(f"(<!-- {name} -->\n).*?(<!-- /{name} -->)", re.DOTALL)
+        page.write_text(section.sub(lambda found: f"{found[1]}{text}{found[2]}", page.read_text()))
+
+
+if __name__ == "__main__":
+    publish("machine", f"Measured on {machine()}.\n")
+    for name in sys.argv[1:] or ["latency", "sizes", "scaling", "peers", "learners", "waiting"]:
+        # Only .venv has the C++ programs.
+        python = ROOT / ".venv/bin/python" if name == "learners" else sys.executable
+        command = [python, Path(__file__).with_name(f"{name}.py"), *filter(None, [PLOTS.get(name)])]
+        output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+        print(output, flush=True)
+        publish(name, output)

@@ -1,0 +1,38 @@
+"""Environments that exist to be timed."""
+
+import time
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+
+class Blob(gymnasium.Env[Any, Any]):
+    """Does nothing but make a new observation of `size` bytes."""
+
+    def __init__(self, size: int) -> None:
+        self.observation_space = gymnasium.spaces.Box(0, 255, (size,), np.uint8)
+        self.action_space = gymnasium.spaces.Discrete(2)
+        self._state = np.ones(size, np.uint8)
+
+    def reset(self, **_: Any) -> Any:
+        return self._state.copy(), {}
+
+    def step(self, action: Any) -> Any:
+        return self._state.copy(), 0.0, False, False, {}
+
+
+class Uneven(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Waits as an outside simulator might: mostly 1 ms, but one step in twenty takes 20 ms."""
+
+    def step(self, action: Any) -> Any:
+        time.sleep(0.02 if self.np_random.random() < 0.05 else 0.001)
+        return super().step(action)
+
+
+class Slow(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Waits 0.2 ms at every step."""
+
+    def step(self, action: Any) -> Any:
+        time.sleep(0.0002)
+        return super().step(action)
