@@ -38,18 +38,25 @@ Architecture architecture_for(const Space& observation_space, const Space& actio
   return architecture;
 }
 
-// The count is the whole process's, and a Python program may be using the same library.
+// The count is the whole process's, and too slow to change at every action. So an agent holds it
+// for as long as it lives. With a thread for each core, acting would fight the environments for
+// them.
 class ThreadCount {
  public:
-  explicit ThreadCount(std::int64_t count) { set(static_cast<int>(count)); }
-  ~ThreadCount() { set(before_); }
+  explicit ThreadCount(std::int64_t count) : changed_(set(static_cast<int>(count))) {}
+  ~ThreadCount() {
+    if (changed_) set(before_);
+  }
 
  private:
-  static void set(int count) {
-    if (count > 0 && count != at::get_num_threads()) at::set_num_threads(count);
+  static bool set(int count) {
+    if (count == 0 || count == at::get_num_threads()) return false;
+    at::set_num_threads(count);
+    return true;
   }
 
   int before_ = at::get_num_threads();
+  bool changed_;
 };
 
 Array to_array(const Tensor& tensor) {
@@ -91,6 +98,7 @@ void restore(const std::filesystem::path& path, const Stored& stored,
 struct Agent::Parts {
   Parts(const Space& observation_space, const Space& action_space, const Settings& given)
       : settings(given),
+        threads(given.threads),
         generator(at::make_generator<at::CPUGeneratorImpl>(given.seed)),
         policy(architecture_for(observation_space, action_space, settings), settings,
                choose_device(settings.device), generator),
@@ -131,6 +139,7 @@ struct Agent::Parts {
   }
 
   Settings settings;
+  ThreadCount threads;
   at::Generator generator;  // Our own: torch::manual_seed would reseed a Python program's too.
   Policy policy;
   Learner learner;
@@ -141,10 +150,8 @@ struct Agent::Parts {
   std::mt19937_64 explorer;
 };
 
-Agent::Agent(const Space& observation_space, const Space& action_space, const Settings& settings) {
-  const ThreadCount threads(settings.threads);
-  parts_ = std::make_unique<Parts>(observation_space, action_space, settings);
-}
+Agent::Agent(const Space& observation_space, const Space& action_space, const Settings& settings)
+    : parts_(std::make_unique<Parts>(observation_space, action_space, settings)) {}
 Agent::Agent(Agent&&) noexcept = default;
 Agent::~Agent() = default;
 
@@ -185,7 +192,6 @@ void Agent::end_episode(int env) { parts_->rollout.end_episode(env); }
 std::int64_t Agent::recorded() const { return parts_->rollout.size(); }
 
 Update Agent::learn(double remaining) {
-  const ThreadCount threads(settings().threads);
   try {
     Update update = parts_->learner.learn(parts_->rollout, remaining);
     parts_->rollout.clear();
