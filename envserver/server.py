@@ -43,9 +43,10 @@ class Server:
         self.host = access.check_host(host)
         credentials = access.credentials()
         threads = house.sessions.limit + _SPARE_THREADS
+        self._service = Service(house)
         self._grpc = grpc.server(
             ThreadPoolExecutor(threads),
-            handlers=[Service(house).handler()],
+            handlers=[self._service.handler()],
             interceptors=access.interceptors(),
             maximum_concurrent_rpcs=threads,  # Or a call past the last thread would hang.
             options=[
@@ -83,7 +84,10 @@ class Server:
     def stop(self) -> None:
         """End every stream, and give the sessions a moment to close their environments."""
         self._health.enter_graceful_shutdown()
-        self._grpc.stop(grace=None).wait()
+        # Not a stop without grace, whose error GOAWAY every client's gRPC would print.
+        stopped = self._grpc.stop(grace=1)
+        self._service.end_sessions()
+        stopped.wait()
         deadline = time.monotonic() + 3
         while self._house.sessions.used and time.monotonic() < deadline:
             time.sleep(0.01)

@@ -28,6 +28,7 @@ _OPEN_SECONDS = 10.0
 class Service:
     def __init__(self, house: House) -> None:
         self._house = house
+        self._streams: set[grpc.ServicerContext] = set()
         self._release = importlib.metadata.version("envserver")
 
     def handler(self) -> grpc.GenericRpcHandler:
@@ -40,6 +41,10 @@ class Service:
             ),
         }
         return grpc.method_handlers_generic_handler(SERVICE, methods)
+
+    def end_sessions(self) -> None:
+        for stream in self._streams.copy():
+            stream.cancel()
 
     def describe(self, request: pb.DescribeRequest, context: grpc.ServicerContext) -> pb.Server:
         house = self._house
@@ -61,6 +66,7 @@ class Service:
             with self._house.sessions.hold(1):
                 session = Session(self._house, peer)
                 context.add_callback(session.abort)
+                self._streams.add(context)
                 try:
                     reply = session.open(_first(requests, context))
                     if reply.HasField("opened"):
@@ -69,6 +75,7 @@ class Service:
                 finally:
                     # Before the stream ends, so that a client that has closed can open at once.
                     session.close()
+                    self._streams.discard(context)
             if reply.HasField("failure"):
                 yield reply
         except StatusError as error:
