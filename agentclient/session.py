@@ -63,9 +63,8 @@ class Session:
         self.workers: list[Worker] = []
         connection = Connection(address, token, tls)
         try:
-            connection.describe(
-                self.timeout
-            )  # Tells a server that is absent from one that is slow.
+            # This also tells a server that is absent from one that is slow.
+            self._cores = connection.describe(self.timeout).cpus
         except BaseException:
             connection.close()
             raise
@@ -115,7 +114,9 @@ class Session:
         worker = self.workers[index]
         worker.disconnect()
         if transport == "shm":
-            worker.connect(Link(DRIVER, redeem(offer.ticket), self._stream.max_message), offer)
+            link = Link(DRIVER, redeem(offer.ticket), self._stream.max_message)
+            link.share_cores(len(self.workers), self._cores)
+            worker.connect(link, offer)
         else:
             worker.connect(StreamLink(self._stream, index), offer)
 

@@ -127,6 +127,7 @@ class Session:
                 return self.report(failure(pb.Failure.RAISED, what, first))
         offers = [each.workers[0] for each in built]
         for worker, offer in zip(workers, offers, strict=True):
+            worker.link.share_cores(len(self.workers), self.house.cpus)
             offer.MergeFrom(pb.Worker(pid=worker.pid, ticket=self.house.doorman.issue(worker.link)))
         return offers
 

@@ -53,6 +53,8 @@ STEPS = 49
 BUSY_NANOSECONDS = 50
 RECYCLES = 51
 
+_IGNORING_OS_ERRORS = contextlib.suppress(OSError)
+
 _MESSAGE = 512
 _FRAMES = 65536
 
@@ -68,6 +70,8 @@ class Link:
         bell, self._block, self._spill = descriptors
         self._bell = socket.socket(fileno=bell)
         self._bell.setblocking(False)
+        self._poller = select.poll()
+        self._poller.register(bell, select.POLLIN)
         self._end = end
         self._other = 1 - end
         self._other_asleep = _ASLEEP[self._other]
@@ -107,8 +111,13 @@ class Link:
         words[_TURN] = size << 2 | kind << 1 | self._other
         self._release(), self._acquire()  # and the turn before we look whether it sleeps.
         if words[self._other_asleep]:
-            with contextlib.suppress(OSError):  # If it has died, waiting for it will tell.
+            with _IGNORING_OS_ERRORS:  # If it has died, waiting for it will tell.
                 self._bell.send(b"!")
+
+    def share_cores(self, workers: int, cores: int) -> None:
+        """A driver whose workers need every core must not spin: it would halve one's speed."""
+        if workers >= cores:
+            self._rest_until = math.inf
 
     def ready(self) -> bool:
         """Whether `take` has a message, or a death, to report."""
@@ -128,7 +137,12 @@ class Link:
             if words[_TURN] & 1 == end:
                 self._waste *= 0.95
                 return True
-        return self.ready() or bool(sleep([self], deadline))
+        # As `sleep([self], deadline)`, which takes several microseconds longer.
+        self.doze(True)
+        while not self.ready() and _poll(self._poller, deadline) is not None:
+            self.drain()
+        words[_ASLEEP[end]] = False
+        return self.ready()
 
     def _note_wasted_spin(self, start: float, spun: float) -> None:
         """Now and then that is a learner's update. If it keeps happening, sleep at once a while.
@@ -250,9 +264,7 @@ def sleep(waitables: Sequence[W], deadline: float) -> list[W]:
         poller.register(each.fileno(), select.POLLIN)
     try:
         while not (ready := [each for each in waitables if each.ready()]):
-            left = deadline - monotonic()
-            events = poller.poll(math.ceil(1000 * min(max(left, 0), 3600)))
-            if not events and left <= 0:
+            if (events := _poll(poller, deadline)) is None:
                 break
             for descriptor, _ in events:
                 by_descriptor[descriptor].drain()
@@ -260,6 +272,13 @@ def sleep(waitables: Sequence[W], deadline: float) -> list[W]:
     finally:
         for each in waitables:
             each.doze(False)
+
+
+def _poll(poller: select.poll, deadline: float) -> list[tuple[int, int]] | None:
+    """None if there is nothing to read and the deadline had passed already."""
+    left = deadline - monotonic()
+    events = poller.poll(3_600_000 if left > 3600 else 1000 * left if left > 0 else 0)
+    return events if events or left > 0 else None
 
 
 class Bell:

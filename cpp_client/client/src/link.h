@@ -39,7 +39,7 @@ class Link {
 // The link of envserver/wire/link.py, which describes it. Throws std::system_error or
 // std::runtime_error if this process cannot have it.
 std::unique_ptr<Link> attach(const pb::Ticket& ticket, const Layout& layout,
-                             std::size_t max_message);
+                             std::size_t max_message, bool may_spin);
 
 // Sleeps until one of these attached links is ready, or until the deadline.
 void sleep_on(std::span<Link* const> links, Deadline deadline);

@@ -16,7 +16,8 @@ Session::Session(const std::string& address, const Options& options)
   if (options.num_envs < 1 || options.workers < 0 || !(options.timeout >= 0)) {
     throw RefusedError("num_envs must be at least 1, and workers and timeout at least 0");
   }
-  connection_.describe();  // Tells a server that is absent from one that is slow.
+  // This also tells a server that is absent from one that is slow.
+  cores_ = connection_.describe().cpus();
   stream_ = std::make_unique<Stream>(connection_);
   pb::Request request;
   pb::Open& open = *request.mutable_open();
@@ -60,8 +61,9 @@ Session::Session(const std::string& address, const Options& options)
 
 void Session::connect(Worker& worker, const pb::Worker& offer) {
   const Layout layout(offer.layout(), environment, worker.num_envs, stream_->max_message);
-  worker.link = transport == Transport::kShm ? attach(offer.ticket(), layout, stream_->max_message)
-                                             : stream_->link(worker.index, layout);
+  worker.link = transport == Transport::kShm
+                    ? attach(offer.ticket(), layout, stream_->max_message, workers.size() < cores_)
+                    : stream_->link(worker.index, layout);
   worker.layout = layout;
   worker.death.reset();
 }

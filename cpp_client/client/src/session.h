@@ -44,6 +44,7 @@ class Session {
   void connect(Worker& worker, const pb::Worker& offer);
 
   double timeout_;
+  std::size_t cores_ = 0;
   Connection connection_;
   std::unique_ptr<Stream> stream_;
 };

@@ -88,10 +88,12 @@ std::vector<Descriptor> redeem(const pb::Ticket& ticket) {
 
 class SharedLink : public Link {
  public:
-  SharedLink(std::vector<Descriptor> descriptors, const Layout& layout, std::size_t max_message)
+  SharedLink(std::vector<Descriptor> descriptors, const Layout& layout, std::size_t max_message,
+             bool may_spin)
       : bell_(std::move(descriptors[0])),
         spill_(std::move(descriptors[2])),
-        max_message_(max_message) {
+        max_message_(max_message),
+        rest_until_(may_spin ? Deadline() : Deadline::max()) {
     const Descriptor& block = descriptors[1];
     const std::size_t results_at = kFrames + (layout.action_size + 127) / 128 * 128;
     const std::size_t size = results_at + layout.result_size;
@@ -188,8 +190,8 @@ class SharedLink : public Link {
 }  // namespace
 
 std::unique_ptr<Link> attach(const pb::Ticket& ticket, const Layout& layout,
-                             std::size_t max_message) {
-  return std::make_unique<SharedLink>(redeem(ticket), layout, max_message);
+                             std::size_t max_message, bool may_spin) {
+  return std::make_unique<SharedLink>(redeem(ticket), layout, max_message, may_spin);
 }
 
 void sleep_on(std::span<Link* const> links, Deadline deadline) {
