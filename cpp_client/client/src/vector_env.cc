@@ -1,8 +1,11 @@
 #include "agentclient/vector_env.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <deque>
 #include <numeric>
+#include <tuple>
 
 #include "batch.h"
 #include "packing.h"
@@ -137,6 +140,7 @@ class VectorEnv::Pool {
 
   Session session;
   Recovery recovery;
+  const pid_t owner = getpid();
 
  private:
   enum class State { kNeedsReset, kIdle, kAwaited, kArrived };
@@ -273,10 +277,16 @@ VectorEnv::VectorEnv(const std::string& address, const Options& options)
     : pool_(blaming_the_server([&] { return std::make_unique<Pool>(address, options); })) {}
 VectorEnv::VectorEnv(VectorEnv&&) noexcept = default;
 VectorEnv& VectorEnv::operator=(VectorEnv&&) noexcept = default;
-VectorEnv::~VectorEnv() = default;
+
+VectorEnv::~VectorEnv() {
+  // In a forked child, ending the session would call into gRPC and end the parent's.
+  if (pool_ && pool_->owner != getpid()) std::ignore = pool_.release();
+}
 
 VectorEnv::Pool& VectorEnv::pool() const {
   if (!pool_) throw RefusedError("the session has been closed");
+  if (pool_->owner != getpid())
+    throw RefusedError("the session belongs to the parent of this forked process");
   return *pool_;
 }
 
@@ -313,6 +323,7 @@ std::vector<Value> VectorEnv::render() {
 }
 
 void VectorEnv::close() {
+  if (pool_ && pool_->owner != getpid()) return;
   const std::unique_ptr<Pool> closing = std::move(pool_);
   pb::Command command;
   command.mutable_close();

@@ -1,5 +1,7 @@
 // Against real servers, which tests/cpp/test_client.py starts and names in the environment.
 #include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
@@ -150,6 +152,20 @@ TEST_P(RealServer, RestartsAWorkerButNotForEver) {
   envs.recv(2);
   EXPECT_TRUE(says(caught<EnvError>([&] { envs.step(orders({0, 3})); }), "giving up after 2"));
   EXPECT_EQ(envs.restarts(), 2);
+}
+
+TEST_P(RealServer, AForkedChildIsToldSoAndTheParentGoesOn) {
+  std::optional<VectorEnv> envs = open("Puppet", 1, 1);
+  envs->reset();
+  if (fork() == 0) {
+    const bool told = says(caught<RefusedError>([&] { envs->step(zeros(1)); }), "forked");
+    envs.reset();
+    _exit(told ? 0 : 1);
+  }
+  int status = -1;
+  wait(&status);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(*envs->step(zeros(1)).infos[0].find("t"), Value(1));
 }
 
 TEST(Access, NeedsTheTokenAndTrustedCertificatesAtBothEnds) {

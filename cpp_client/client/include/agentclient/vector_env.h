@@ -77,7 +77,7 @@ struct Step {
 // What a server offers. Of the options, only `token`, `tls` and `timeout` matter.
 std::vector<Environment> describe(const std::string& address, const Options& options = {});
 
-// A session, which ends with the object. Use it from one thread at a time, and not after a fork.
+// A session, which ends with the object. Use it from one thread at a time.
 class VectorEnv {
  public:
   explicit VectorEnv(const std::string& address, const Options& options = {});
