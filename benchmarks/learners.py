@@ -118,7 +118,7 @@ def sb3(settings: dict[str, Any]) -> Timing:
 
 
 def main() -> None:
-    torch.set_num_threads(1)  # As our learners have it. SB3 is no faster with more.
+    torch.set_num_threads(1)  # As our learners have it.
     found: dict[tuple[str, str], list[Timing]] = collections.defaultdict(list)
     with agentclient.launch(ENV) as server:
         ways = {
