@@ -79,14 +79,26 @@ class Connection:
             self._channel = grpc.insecure_channel(f"dns:///{address}", options)
 
     def describe(self, timeout: float = _CONNECT_SECONDS) -> pb.Server:
-        method = self._channel.unary_unary(
-            f"/{SERVICE}/Describe", pb.DescribeRequest.SerializeToString, pb.Server.FromString
-        )
+        return pb.Server.FromString(self._ask("Describe", timeout))
+
+    def list_sessions(self, timeout: float = _CONNECT_SECONDS) -> pb.LiveSessions:
+        return pb.LiveSessions.FromString(self._ask("ListSessions", timeout))
+
+    def _ask(self, name: str, timeout: float) -> bytes:
+        """Call a method whose request is empty."""
+        method: Any = self._channel.unary_unary(f"/{SERVICE}/{name}")
         try:
-            timeout = min(timeout, _CONNECT_SECONDS)
-            return method(pb.DescribeRequest(), timeout=timeout, metadata=self._metadata)
+            return bytes(method(b"", min(timeout, _CONNECT_SECONDS), self._metadata))
         except grpc.RpcError as error:
             raise self.explain(error, connected=False) from None
+
+    def watch(self, request: pb.WatchRequest) -> Iterator[pb.View]:
+        """Views until the session ends. Closing the connection breaks it off."""
+        method: Any = self._channel.unary_stream(f"/{SERVICE}/Watch", None, pb.View.FromString)
+        try:
+            yield from method(request.SerializeToString(), metadata=self._metadata)
+        except grpc.RpcError as error:
+            raise self.explain(error, connected=True) from None
 
     def session(self, requests: Iterator[bytes]) -> Any:
         """Start a session's stream. The call that is returned iterates over the replies."""

@@ -26,12 +26,12 @@ def info(parser: Parser, arguments: list[str]) -> None:
     for environment in server.environments:
         lines += ["", environment.name]
         lines += [
-            f"  {name:18}{value}" for name, value in _facts(environment).items() if value != ""
+            f"  {name:18}{value}" for name, value in facts(environment).items() if value != ""
         ]
     print("\n".join(map(one_line, lines)))
 
 
-def _facts(environment: pb.Environment) -> dict[str, object]:
+def facts(environment: pb.Environment) -> dict[str, object]:
     spec = environment.spec
     return {
         "observations": " ".join(str(decode_space(environment.observation_space)).split()),

@@ -86,7 +86,7 @@ class Worker:
             self.link.post(kind, message)
 
     def finish(self) -> bytes:
-        """Wait for the answer: the side message of the result frame, or a command's values."""
+        """Wait for the answer: a result frame's side message, a command's values, or a view."""
         if self.death:
             raise unraised(self.death)
         link = self.link
@@ -105,6 +105,8 @@ class Worker:
     def _read(self, result: pb.Result) -> bytes:
         if result.HasField("failure"):
             raise self._failed(result.failure)
+        if result.HasField("view"):
+            return result.view.SerializeToString()
         if result.HasField("reshaped"):
             self.observations = Tree(decode_space(result.reshaped.observation_space))
             self.actions = Tree(decode_space(result.reshaped.action_space))

@@ -89,8 +89,10 @@ def _house(flags: argparse.Namespace) -> House:
         sessions=Quota("sessions", "--max-sessions", flags.max_sessions),
         envs=Quota("environments", "--max-envs", flags.max_envs),
         workers=Quota("workers", "--max-workers", flags.max_workers),
+        watchers=Quota("watchers", "--max-watchers", flags.max_watchers),
         max_message=max_message,
         metrics=Metrics(list(plans)),
+        renderable=flags.renderable,
     )
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import abc
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gymnasium import Space
@@ -21,6 +21,7 @@ from envserver.group import EnvGroup, Outcome
 from envserver.loading import make_env, make_native_vector
 from envserver.native import NativeGroup, autoreset_of
 from envserver.offer import Plan
+from envserver.painter import Painter
 from envserver.wire import WireError, values
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.layout import Slots, plan_layout, view_slots
@@ -46,6 +47,7 @@ class Commands(abc.ABC):
         self.room = plan.max_message  # For a message beside the result frame.
         # Each row's space objects when last compared. Most environments never replace them.
         self._checked: dict[int, tuple[Any, Any]] = {}
+        self._painters: dict[int, Painter] = {}
 
     @abc.abstractmethod
     def build(self) -> pb.Opened:
@@ -54,6 +56,10 @@ class Commands(abc.ABC):
     @abc.abstractmethod
     def step(self, side: bytes) -> bytes:
         """Step, from the action frame to the result frame. Side messages come in and go out."""
+
+    @abc.abstractmethod
+    def last_step(self) -> Iterable[tuple[int, Any, Any, Any]]:
+        """For each environment that it moved: the row, the reward and the two flags."""
 
     @abc.abstractmethod
     def _reset(self, rows: Sequence[int], seeds: list[Any], options: list[Any]) -> pb.Result: ...
@@ -78,6 +84,9 @@ class Commands(abc.ABC):
                 if not all(seed is None or (type(seed) is int and seed >= 0) for seed in seeds):
                     raise RefusedError("seeds must be whole numbers from 0")
                 self._recover(recover, _list(recover.observations, self._rows), seeds)
+            case "look":
+                row = check_rows([command.look.row], self._rows)[0]
+                return pb.Result(view=self.painter(row).operate(command.look))
             case "close":
                 self.group.close()
                 found = []
@@ -87,6 +96,11 @@ class Commands(abc.ABC):
             return pb.Result(values=values.pack(found))
         except WireError as error:
             raise UnsendableError(None, f"gave a result in which {error}") from error
+
+    def painter(self, row: int) -> Painter:
+        if row not in self._painters:
+            self._painters[row] = Painter(self.group.envs[row])
+        return self._painters[row]
 
     def _render(self, rows: Sequence[int]) -> list[Any]:
         return [self.group.envs[row].render() for row in self.group.each(rows)]
@@ -159,7 +173,11 @@ class SingleCommands(Commands):
 
     def step(self, side: bytes) -> bytes:
         self._steps[0] += 1
-        return self._frames.write(self._env.step(self._frames.read(side)))
+        transition = self._transition = self._env.step(self._frames.read(side))
+        return self._frames.write(transition)
+
+    def last_step(self) -> Iterable[tuple[int, Any, Any, Any]]:
+        return [(0, *self._transition[1:4])]
 
     def _reset(self, rows: Sequence[int], seeds: list[Any], options: list[Any]) -> pb.Result:
         outcome = self.group.reset(rows, seeds, options)
@@ -188,6 +206,9 @@ class VectorCommands(Commands):
         return self._write(
             rows, self.group.step(rows, self._frames.each_action(columns, len(rows)))
         )
+
+    def last_step(self) -> Iterable[tuple[int, Any, Any, Any]]:
+        return self._frames.last_step()
 
     def _reset(self, rows: Sequence[int], seeds: list[Any], options: list[Any]) -> pb.Result:
         return pb.Result(
@@ -233,6 +254,12 @@ class NativeCommands(Commands):
         rows, columns = self._frames.read(side)
         self._steps[0] += len(rows)
         return self._frames.write_batch(self._native.step(rows, self._actions.join(columns)))
+
+    def last_step(self) -> Iterable[tuple[int, Any, Any, Any]]:
+        return self._frames.last_step()
+
+    def painter(self, row: int) -> Painter:
+        raise RefusedError("a native vector cannot draw just one of its environments")
 
     def _reset(self, rows: Sequence[int], seeds: list[Any], options: list[Any]) -> pb.Result:
         side = self._frames.write_batch(self._native.reset(rows, seeds, options))

@@ -73,6 +73,7 @@ def _add_network(parser: Parser) -> None:
     add("--tls-client-ca", type=Path, metavar="FILE", help="admit only clients certified by it")
     add("--insecure", action="store_true", help="listen beyond loopback without a token and TLS")
     add("--no-calls", action="store_true", help="refuse method calls and set_attr")
+    add("--renderable", action="store_true", help="give every session a render mode, for watchers")
     add("--metrics-port", type=port, metavar="PORT", help="serve Prometheus metrics over HTTP")
 
 
@@ -82,6 +83,7 @@ def _add_limits(parser: Parser) -> None:
         ("--max-sessions", 256, 100_000, "sessions at once"),
         ("--max-envs", 16384, 2**31, "environments in all sessions together"),
         ("--max-workers", 512, 100_000, "worker processes in all sessions together"),
+        ("--max-watchers", 256, 100_000, "watchers of all sessions together"),
         ("--max-message-mb", 256, 2000, "MiB in one worker's command or result"),
     ]:
         meaning += " (default: %(default)s)"

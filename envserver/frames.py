@@ -60,11 +60,12 @@ class VectorFrames:
         self._observations = observations
         self._actions = actions
         self._all_rows = range(len(slots.rewards.rows))
+        self._last_rows: Sequence[int] = ()
 
     def read(self, side: bytes) -> tuple[Sequence[int], list[Any]]:
         """The rows to step, and for each leaf of the action space a column of values."""
         found = read_side(side) if side else {}
-        rows = check_rows(found.get("rows", []), self._all_rows)
+        rows = self._last_rows = check_rows(found.get("rows", []), self._all_rows)
         given = found.get("leaves", {})
         if type(given) is not dict:
             raise RefusedError("a side message's leaves must be a map")
@@ -108,6 +109,13 @@ class VectorFrames:
         if outcome.finals:
             side["finals"] = outcome.finals
         return pack_side(side) if side else b""
+
+    def last_step(self) -> Iterable[tuple[int, Any, Any, Any]]:
+        slots = self._slots
+        columns = (
+            each.rows.tolist() for each in (slots.rewards, slots.terminated, slots.truncated)
+        )
+        return zip(self._last_rows, *columns, strict=False)
 
     def write_batch(self, batch: Batch) -> bytes:
         """For a native vector, whose results are batched already."""

@@ -26,8 +26,10 @@ class House:
     sessions: Quota
     envs: Quota
     workers: Quota
+    watchers: Quota
     max_message: int
     metrics: Metrics
+    renderable: bool
     cpus: int = field(default_factory=usable_cpus)
     environments: dict[str, pb.Environment] = field(default_factory=dict)
     nursery: Nursery = field(default_factory=Nursery)

@@ -16,6 +16,7 @@ from time import monotonic
 from envserver import reaper
 from envserver.failures import failure, suspects
 from envserver.offer import Plan
+from envserver.tap import Tap
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.link import FRAME, ROW, LinkClosedError, create_link, sleep
@@ -59,8 +60,11 @@ class WorkerProcess:
         self.plan = plan
         self.link, theirs = create_link(plan.max_message)
         environment = {key: value for key, value in os.environ.items() if key != TOKEN_VARIABLE}
-        descriptors = [theirs.fileno(), *self.link.descriptors()[1:]]
-        try:
+        with theirs, contextlib.ExitStack() as on_failure:
+            on_failure.callback(self.link.close)
+            self.tap = Tap(self.link, plan.max_message)
+            on_failure.callback(self.tap.close)
+            descriptors = [theirs.fileno(), *self.link.descriptors()[1:], *self.tap.descriptors]
             # Executed afresh: a fork of a process that runs gRPC hangs or crashes.
             self._process = subprocess.Popen(
                 plan.command_line(descriptors),
@@ -69,11 +73,7 @@ class WorkerProcess:
                 env=environment | {reaper.MARK_VARIABLE: mark},
                 start_new_session=True,
             )
-        except OSError:
-            self.link.close()
-            raise
-        finally:
-            theirs.close()
+            on_failure.pop_all()
         self.pid = self._process.pid
         nursery.tell_reaper(f"+{self.pid}")
         self._gone = threading.Event()
@@ -141,4 +141,5 @@ def dismiss(workers: Sequence[WorkerProcess]) -> None:
         worker.link.hang_up()
     for worker in workers:
         worker.kill(grace=deadline - monotonic())
+        worker.tap.close()
         worker.link.close()

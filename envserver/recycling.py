@@ -25,10 +25,11 @@ from envserver.wire.link import RECYCLES, Link
 class Recycler:
     """Acts only if the plan has a memory limit, and so a single environment in this worker."""
 
-    def __init__(self, plan: Plan, link: Link, commands: Commands) -> None:
+    def __init__(self, plan: Plan, link: Link, commands: Commands, descriptors: list[int]) -> None:
         self._plan = plan
         self._link = link
         self._commands = commands
+        self._descriptors = descriptors
         self._directory = Path.cwd()
         if plan.max_memory is not None:
             commands.group.between_episodes = self._recycle_if_large
@@ -57,7 +58,7 @@ class Recycler:
                 self._commands.group.close()
                 sys.stdout.flush()
             self._link.words[RECYCLES] += 1
-            descriptors = [*self._link.descriptors(), state.fileno()]
+            descriptors = [*self._descriptors, state.fileno()]
             for descriptor in descriptors:
                 os.set_inheritable(descriptor, True)
             os.chdir(self._directory)

@@ -42,7 +42,7 @@ class Server:
         self._house = house
         self.host = access.check_host(host)
         credentials = access.credentials()
-        threads = house.sessions.limit + _SPARE_THREADS
+        threads = house.sessions.limit + house.watchers.limit + _SPARE_THREADS
         self._service = Service(house)
         self._grpc = grpc.server(
             ThreadPoolExecutor(threads),

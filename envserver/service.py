@@ -1,4 +1,4 @@
-"""The two RPCs of protos/envserver/v1/envserver.proto."""
+"""The RPCs of protos/envserver/v1/envserver.proto."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _OPEN_SECONDS = 10.0
 class Service:
     def __init__(self, house: House) -> None:
         self._house = house
-        self._streams: set[grpc.ServicerContext] = set()
+        self._streams: dict[Session, grpc.ServicerContext] = {}
         self._release = importlib.metadata.version("envserver")
 
     def handler(self) -> grpc.GenericRpcHandler:
@@ -39,11 +39,19 @@ class Service:
             "Session": grpc.stream_stream_rpc_method_handler(
                 self.session, _parse_request, pb.Reply.SerializeToString
             ),
+            "ListSessions": grpc.unary_unary_rpc_method_handler(
+                self.list_sessions,
+                pb.ListSessionsRequest.FromString,
+                pb.LiveSessions.SerializeToString,
+            ),
+            "Watch": grpc.unary_stream_rpc_method_handler(
+                self.watch, pb.WatchRequest.FromString, pb.View.SerializeToString
+            ),
         }
         return grpc.method_handlers_generic_handler(SERVICE, methods)
 
     def end_sessions(self) -> None:
-        for stream in self._streams.copy():
+        for stream in self._streams.copy().values():
             stream.cancel()
 
     def describe(self, request: pb.DescribeRequest, context: grpc.ServicerContext) -> pb.Server:
@@ -66,7 +74,7 @@ class Service:
             with self._house.sessions.hold(1):
                 session = Session(self._house, peer)
                 context.add_callback(session.abort)
-                self._streams.add(context)
+                self._streams[session] = context
                 try:
                     reply = session.open(_first(requests, context))
                     if reply.HasField("opened"):
@@ -75,7 +83,7 @@ class Service:
                 finally:
                     # Before the stream ends, so that a client that has closed can open at once.
                     session.close()
-                    self._streams.discard(context)
+                    del self._streams[session]
             if reply.HasField("failure"):
                 yield reply
         except StatusError as error:
@@ -85,6 +93,30 @@ class Service:
             context.set_details(message)
         except grpc.RpcError:
             pass  # The client has gone.
+
+    def list_sessions(
+        self, request: pb.ListSessionsRequest, context: grpc.ServicerContext
+    ) -> pb.LiveSessions:
+        return pb.LiveSessions(sessions=filter(None, map(Session.listing, self._streams.copy())))
+
+    def watch(self, request: pb.WatchRequest, context: grpc.ServicerContext) -> Iterator[pb.View]:
+        watchers = self._house.watchers
+        try:
+            with watchers.hold(1):
+                audience = self._watchable(request).audience
+                yield from audience.watch(request.position, context.is_active, watchers)
+        except StatusError as error:
+            context.set_code(error.code)
+            context.set_details(str(error))
+
+    def _watchable(self, request: pb.WatchRequest) -> Session:
+        for session in self._streams.copy():
+            if session.id == request.session_id and (listing := session.listing()):
+                if request.position >= listing.num_envs:
+                    message = f"session {session.id} has only {listing.num_envs} environments"
+                    raise StatusError(grpc.StatusCode.INVALID_ARGUMENT, message)
+                return session
+        raise StatusError(grpc.StatusCode.NOT_FOUND, f"no session {request.session_id} is open")
 
 
 def _parse_request(data: bytes) -> pb.Request:

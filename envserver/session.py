@@ -11,6 +11,7 @@ from time import monotonic
 
 import grpc
 
+from envserver.audience import Audience
 from envserver.failures import failure
 from envserver.house import House
 from envserver.limits import StatusError
@@ -26,7 +27,7 @@ _ids = itertools.count(1)
 
 
 class Session:
-    """Used by its stream's thread alone, except for `abort`."""
+    """Used by its stream's thread alone, except for `abort`, `listing` and `audience`."""
 
     def __init__(self, house: House, peer: str) -> None:
         self.house = house
@@ -34,6 +35,7 @@ class Session:
         self.workers: list[WorkerProcess] = []
         self.offers: list[pb.Worker] = []  # What the client has been told about each worker.
         self.timeout = math.inf
+        self.audience = Audience(lambda: list(self.workers))
         self._peer = peer
         self._held = contextlib.ExitStack()
         self._aborted = False
@@ -82,6 +84,8 @@ class Session:
         mode = request.render_mode
         if mode and mode not in modes and mode.removesuffix("_list") not in modes:
             raise _invalid(f"{name} has no render mode {mode[:50]!r}; it has {list(modes)}")
+        if self.house.renderable and not mode:
+            mode = next((each for each in ("rgb_array", "ansi") if each in modes), "")
         plan = dataclasses.replace(plan, render_mode=mode or None)
         if not request.HasField("vector"):
             if plan.offer.native_vector:
@@ -146,6 +150,20 @@ class Session:
             return pb.Reply(failure=built)
         self.offers[index] = built[0]
         return pb.Reply(restarted=built[0])
+
+    def listing(self) -> pb.LiveSession | None:
+        """None unless it is open."""
+        workers = list(self.workers)
+        if self._opened_at is None or not workers:
+            return None
+        return pb.LiveSession(
+            id=self.id,
+            env=self._environment.name,
+            num_envs=sum(worker.plan.num_envs for worker in workers),
+            peer=self._peer,
+            steps=self._retired_steps + sum(worker.link.words[STEPS] for worker in workers),
+            seconds=monotonic() - self._opened_at,
+        )
 
     def report(self, what: pb.Failure) -> pb.Failure:
         if not self._aborted:

@@ -17,6 +17,7 @@ from envserver.failures import NoAttributeError, RefusedError, UnsendableError, 
 from envserver.loading import install_hint
 from envserver.offer import Plan
 from envserver.recycling import Recycler
+from envserver.window import Window
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.link import (
@@ -24,6 +25,7 @@ from envserver.wire.link import (
     FRAME,
     PROTOBUF,
     ROW,
+    WATCHED,
     WORKER,
     Link,
     LinkClosedError,
@@ -31,7 +33,7 @@ from envserver.wire.link import (
 
 
 def main() -> None:
-    """Arguments: the plan, the link's three descriptors, and after recycling the state's."""
+    """Arguments: the plan, five descriptors for two links, and after recycling the state's."""
     plan = Plan.from_json(sys.argv[1])
     descriptors = [int(each) for each in sys.argv[2:]]
     del sys.argv[1:]  # Some simulators parse it.
@@ -40,12 +42,15 @@ def main() -> None:
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     link = Link(WORKER, descriptors[:3], plan.max_message)
-    # A simulator's forked child must not hold the link open once the worker has died.
-    os.register_at_fork(after_in_child=link.close)
+    tap = Link(WORKER, [os.dup(link.fileno()), *descriptors[3:5]], plan.max_message)
+    # A simulator's forked child must not hold the links open once the worker has died.
+    for each in (link, tap):
+        os.register_at_fork(after_in_child=each.close)
     commands = commands_for(plan, link)
+    recycler = Recycler(plan, link, commands, descriptors[:5])
     try:
-        if _start(plan, link, commands, descriptors[3:]):
-            _serve(plan, link, commands)
+        if _start(plan, link, commands, recycler, descriptors[5:]):
+            _serve(plan, link, commands, Window(plan, link, tap, commands))
     except LinkClosedError:
         with contextlib.suppress(Exception):
             commands.group.close()
@@ -66,8 +71,9 @@ def _exit(code: int, last_words: str) -> None:
     os._exit(code & 0xFF)
 
 
-def _start(plan: Plan, link: Link, commands: Commands, state: list[int]) -> bool:
-    recycler = Recycler(plan, link, commands)
+def _start(
+    plan: Plan, link: Link, commands: Commands, recycler: Recycler, state: list[int]
+) -> bool:
     if state:
         recycler.resume(state[0])
         return True
@@ -84,11 +90,12 @@ def _start(plan: Plan, link: Link, commands: Commands, state: list[int]) -> bool
     return reply.HasField("opened")
 
 
-def _serve(plan: Plan, link: Link, commands: Commands) -> None:
+def _serve(plan: Plan, link: Link, commands: Commands, window: Window) -> None:
     wait, take, post, step = link.wait, link.take, link.post, commands.step
     words, timed, limit = link.words, plan.timed, plan.max_message
     while True:
-        wait(math.inf)
+        while not wait(math.inf, window.asked):
+            window.answer()
         command = None
         try:
             kind, message = take()
@@ -115,6 +122,8 @@ def _serve(plan: Plan, link: Link, commands: Commands) -> None:
             explained = _explain(error, plan, link, f"in {doing}")
             kind, message = PROTOBUF, pb.Result(failure=explained).SerializeToString()
         post(kind, message)
+        if words[WATCHED]:  # Only now, while the client is busy with the result.
+            window.follow(stepped=kind == FRAME, command=command)
 
 
 def _name(command: pb.Command | None) -> str:

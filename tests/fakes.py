@@ -325,3 +325,51 @@ class Treadmill(gymnasium.Env):
 def endless():
     """A treadmill that always looks the same, so that its value must be 1 / (1 − γ)."""
     return gymnasium.wrappers.TransformObservation(Treadmill(), np.ones_like, None)
+
+
+class Shapes(gymnasium.Env):
+    """One of each of MuJoCo's shapes, falling."""
+
+    observation_space = action_space = spaces.Discrete(1)
+
+    def __init__(self):
+        import mujoco
+
+        self._step = mujoco.mj_step
+        self.model = mujoco.MjModel.from_xml_path(str(Path(__file__).parent / "viewer/shapes.xml"))
+        self.data = mujoco.MjData(self.model)
+
+    def reset(self, *, seed=None, options=None):
+        self.model.geom("floor").rgba = (options or {}).get("floor", (1, 1, 1, 1))
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        self._step(self.model, self.data)
+        return 0, 0.0, False, False, {}
+
+
+class Painting(gymnasium.Env):
+    """Draws from the generator of its physics, takes its time, or fails to."""
+
+    metadata = {"render_modes": ["rgb_array", "ansi"]}
+    observation_space = spaces.Box(0, 1, (), np.float64)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, render_mode=None):
+        self.render_mode = render_mode
+        self.delay, self.fault, self.drawn = 0, None, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.np_random.random(), {}
+
+    def step(self, action):
+        info = {"<i>key</i>": "<img src=x onerror=alert(1)>"}
+        return self.np_random.random(), 1.0, self.np_random.random() < 0.05, False, info
+
+    def render(self):
+        self.drawn += 1
+        time.sleep(self.delay)
+        misbehave(self.fault)
+        frame = self.np_random.integers(256, size=(4, 6, 3), dtype=np.uint8)
+        return frame if self.render_mode == "rgb_array" else "<b>\x1b[41mS\x1b[0m</b>"

@@ -354,7 +354,7 @@ class Results(_message.Message):
     def __init__(self, results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ...) -> None: ...
 
 class Command(_message.Message):
-    __slots__ = ("worker", "step", "reset", "render", "attribute", "recover", "close")
+    __slots__ = ("worker", "step", "reset", "render", "attribute", "recover", "close", "look")
     WORKER_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     RESET_FIELD_NUMBER: _ClassVar[int]
@@ -362,6 +362,7 @@ class Command(_message.Message):
     ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
     RECOVER_FIELD_NUMBER: _ClassVar[int]
     CLOSE_FIELD_NUMBER: _ClassVar[int]
+    LOOK_FIELD_NUMBER: _ClassVar[int]
     worker: int
     step: Frame
     reset: Reset
@@ -369,21 +370,24 @@ class Command(_message.Message):
     attribute: Attribute
     recover: Recover
     close: Close
-    def __init__(self, worker: _Optional[int] = ..., step: _Optional[_Union[Frame, _Mapping]] = ..., reset: _Optional[_Union[Reset, _Mapping]] = ..., render: _Optional[_Union[Render, _Mapping]] = ..., attribute: _Optional[_Union[Attribute, _Mapping]] = ..., recover: _Optional[_Union[Recover, _Mapping]] = ..., close: _Optional[_Union[Close, _Mapping]] = ...) -> None: ...
+    look: Look
+    def __init__(self, worker: _Optional[int] = ..., step: _Optional[_Union[Frame, _Mapping]] = ..., reset: _Optional[_Union[Reset, _Mapping]] = ..., render: _Optional[_Union[Render, _Mapping]] = ..., attribute: _Optional[_Union[Attribute, _Mapping]] = ..., recover: _Optional[_Union[Recover, _Mapping]] = ..., close: _Optional[_Union[Close, _Mapping]] = ..., look: _Optional[_Union[Look, _Mapping]] = ...) -> None: ...
 
 class Result(_message.Message):
-    __slots__ = ("worker", "frame", "values", "failure", "reshaped")
+    __slots__ = ("worker", "frame", "values", "failure", "view", "reshaped")
     WORKER_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
     FAILURE_FIELD_NUMBER: _ClassVar[int]
+    VIEW_FIELD_NUMBER: _ClassVar[int]
     RESHAPED_FIELD_NUMBER: _ClassVar[int]
     worker: int
     frame: Frame
     values: bytes
     failure: Failure
+    view: View
     reshaped: Reshaped
-    def __init__(self, worker: _Optional[int] = ..., frame: _Optional[_Union[Frame, _Mapping]] = ..., values: _Optional[bytes] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., reshaped: _Optional[_Union[Reshaped, _Mapping]] = ...) -> None: ...
+    def __init__(self, worker: _Optional[int] = ..., frame: _Optional[_Union[Frame, _Mapping]] = ..., values: _Optional[bytes] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., view: _Optional[_Union[View, _Mapping]] = ..., reshaped: _Optional[_Union[Reshaped, _Mapping]] = ...) -> None: ...
 
 class Reshaped(_message.Message):
     __slots__ = ("observation_space", "action_space", "layout")
@@ -472,3 +476,161 @@ class Failure(_message.Message):
     env_index: int
     traceback: str
     def __init__(self, kind: _Optional[_Union[Failure.Kind, str]] = ..., message: _Optional[str] = ..., env_index: _Optional[int] = ..., traceback: _Optional[str] = ...) -> None: ...
+
+class ListSessionsRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class LiveSessions(_message.Message):
+    __slots__ = ("sessions",)
+    SESSIONS_FIELD_NUMBER: _ClassVar[int]
+    sessions: _containers.RepeatedCompositeFieldContainer[LiveSession]
+    def __init__(self, sessions: _Optional[_Iterable[_Union[LiveSession, _Mapping]]] = ...) -> None: ...
+
+class LiveSession(_message.Message):
+    __slots__ = ("id", "env", "num_envs", "peer", "steps", "seconds")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    ENV_FIELD_NUMBER: _ClassVar[int]
+    NUM_ENVS_FIELD_NUMBER: _ClassVar[int]
+    PEER_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    env: str
+    num_envs: int
+    peer: str
+    steps: int
+    seconds: float
+    def __init__(self, id: _Optional[int] = ..., env: _Optional[str] = ..., num_envs: _Optional[int] = ..., peer: _Optional[str] = ..., steps: _Optional[int] = ..., seconds: _Optional[float] = ...) -> None: ...
+
+class WatchRequest(_message.Message):
+    __slots__ = ("session_id", "position")
+    SESSION_ID_FIELD_NUMBER: _ClassVar[int]
+    POSITION_FIELD_NUMBER: _ClassVar[int]
+    session_id: int
+    position: int
+    def __init__(self, session_id: _Optional[int] = ..., position: _Optional[int] = ...) -> None: ...
+
+class Look(_message.Message):
+    __slots__ = ("row", "known_scene", "move_camera", "move_perturb")
+    ROW_FIELD_NUMBER: _ClassVar[int]
+    KNOWN_SCENE_FIELD_NUMBER: _ClassVar[int]
+    MOVE_CAMERA_FIELD_NUMBER: _ClassVar[int]
+    MOVE_PERTURB_FIELD_NUMBER: _ClassVar[int]
+    row: int
+    known_scene: int
+    move_camera: Operation
+    move_perturb: Operation
+    def __init__(self, row: _Optional[int] = ..., known_scene: _Optional[int] = ..., move_camera: _Optional[_Union[Operation, _Mapping]] = ..., move_perturb: _Optional[_Union[Operation, _Mapping]] = ...) -> None: ...
+
+class Operation(_message.Message):
+    __slots__ = ("button", "body", "dx", "dy")
+    class Button(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        NONE: _ClassVar[Operation.Button]
+        LEFT: _ClassVar[Operation.Button]
+        RIGHT: _ClassVar[Operation.Button]
+        MIDDLE: _ClassVar[Operation.Button]
+    NONE: Operation.Button
+    LEFT: Operation.Button
+    RIGHT: Operation.Button
+    MIDDLE: Operation.Button
+    BUTTON_FIELD_NUMBER: _ClassVar[int]
+    BODY_FIELD_NUMBER: _ClassVar[int]
+    DX_FIELD_NUMBER: _ClassVar[int]
+    DY_FIELD_NUMBER: _ClassVar[int]
+    button: Operation.Button
+    body: int
+    dx: float
+    dy: float
+    def __init__(self, button: _Optional[_Union[Operation.Button, str]] = ..., body: _Optional[int] = ..., dx: _Optional[float] = ..., dy: _Optional[float] = ...) -> None: ...
+
+class View(_message.Message):
+    __slots__ = ("episodes", "scene", "poses", "image", "text", "excuse")
+    EPISODES_FIELD_NUMBER: _ClassVar[int]
+    SCENE_FIELD_NUMBER: _ClassVar[int]
+    POSES_FIELD_NUMBER: _ClassVar[int]
+    IMAGE_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    EXCUSE_FIELD_NUMBER: _ClassVar[int]
+    episodes: _containers.RepeatedCompositeFieldContainer[Episode]
+    scene: Scene
+    poses: Poses
+    image: Image
+    text: str
+    excuse: str
+    def __init__(self, episodes: _Optional[_Iterable[_Union[Episode, _Mapping]]] = ..., scene: _Optional[_Union[Scene, _Mapping]] = ..., poses: _Optional[_Union[Poses, _Mapping]] = ..., image: _Optional[_Union[Image, _Mapping]] = ..., text: _Optional[str] = ..., excuse: _Optional[str] = ...) -> None: ...
+
+class Episode(_message.Message):
+    __slots__ = ("env_index", "total_reward")
+    ENV_INDEX_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_REWARD_FIELD_NUMBER: _ClassVar[int]
+    env_index: int
+    total_reward: float
+    def __init__(self, env_index: _Optional[int] = ..., total_reward: _Optional[float] = ...) -> None: ...
+
+class Scene(_message.Message):
+    __slots__ = ("id", "elements", "meshes")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    ELEMENTS_FIELD_NUMBER: _ClassVar[int]
+    MESHES_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    elements: _containers.RepeatedCompositeFieldContainer[Element]
+    meshes: _containers.RepeatedCompositeFieldContainer[Mesh]
+    def __init__(self, id: _Optional[int] = ..., elements: _Optional[_Iterable[_Union[Element, _Mapping]]] = ..., meshes: _Optional[_Iterable[_Union[Mesh, _Mapping]]] = ...) -> None: ...
+
+class Element(_message.Message):
+    __slots__ = ("name", "type", "size", "color", "body", "mesh")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    COLOR_FIELD_NUMBER: _ClassVar[int]
+    BODY_FIELD_NUMBER: _ClassVar[int]
+    MESH_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    type: str
+    size: _containers.RepeatedScalarFieldContainer[float]
+    color: _containers.RepeatedScalarFieldContainer[float]
+    body: int
+    mesh: int
+    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., size: _Optional[_Iterable[float]] = ..., color: _Optional[_Iterable[float]] = ..., body: _Optional[int] = ..., mesh: _Optional[int] = ...) -> None: ...
+
+class Mesh(_message.Message):
+    __slots__ = ("vertices", "faces")
+    VERTICES_FIELD_NUMBER: _ClassVar[int]
+    FACES_FIELD_NUMBER: _ClassVar[int]
+    vertices: bytes
+    faces: bytes
+    def __init__(self, vertices: _Optional[bytes] = ..., faces: _Optional[bytes] = ...) -> None: ...
+
+class Poses(_message.Message):
+    __slots__ = ("data", "camera")
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    CAMERA_FIELD_NUMBER: _ClassVar[int]
+    data: bytes
+    camera: Camera
+    def __init__(self, data: _Optional[bytes] = ..., camera: _Optional[_Union[Camera, _Mapping]] = ...) -> None: ...
+
+class Camera(_message.Message):
+    __slots__ = ("target", "distance", "azimuth", "elevation", "field_of_view")
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    DISTANCE_FIELD_NUMBER: _ClassVar[int]
+    AZIMUTH_FIELD_NUMBER: _ClassVar[int]
+    ELEVATION_FIELD_NUMBER: _ClassVar[int]
+    FIELD_OF_VIEW_FIELD_NUMBER: _ClassVar[int]
+    target: _containers.RepeatedScalarFieldContainer[float]
+    distance: float
+    azimuth: float
+    elevation: float
+    field_of_view: float
+    def __init__(self, target: _Optional[_Iterable[float]] = ..., distance: _Optional[float] = ..., azimuth: _Optional[float] = ..., elevation: _Optional[float] = ..., field_of_view: _Optional[float] = ...) -> None: ...
+
+class Image(_message.Message):
+    __slots__ = ("width", "height", "rgb")
+    WIDTH_FIELD_NUMBER: _ClassVar[int]
+    HEIGHT_FIELD_NUMBER: _ClassVar[int]
+    RGB_FIELD_NUMBER: _ClassVar[int]
+    width: int
+    height: int
+    rgb: bytes
+    def __init__(self, width: _Optional[int] = ..., height: _Optional[int] = ..., rgb: _Optional[bytes] = ...) -> None: ...

@@ -24,7 +24,7 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from time import monotonic
 from typing import Protocol, TypeVar
 
@@ -52,6 +52,7 @@ ROW = 48  # One more than the row whose environment is running, or 0. It outlive
 STEPS = 49
 BUSY_NANOSECONDS = 50
 RECYCLES = 51
+WATCHED = 56  # The server's to write: a new number for each spell of watching, and 0 between.
 
 _IGNORING_OS_ERRORS = contextlib.suppress(OSError)
 
@@ -123,8 +124,11 @@ class Link:
         """Whether `take` has a message, or a death, to report."""
         return self.words[_TURN] & 1 == self._end or self.ended
 
-    def wait(self, deadline: float) -> bool:
-        """Wait until `ready`, or until `time.monotonic()` passes `deadline`."""
+    def wait(self, deadline: float, called_away: Callable[[], bool] = bool) -> bool:
+        """Wait until `ready`, or until `time.monotonic()` passes `deadline`.
+
+        A sleeper also gives up once `called_away`, which it asks whenever its bell rings.
+        """
         words, end = self.words, self._end
         if words[_TURN] & 1 == end:
             return True
@@ -139,7 +143,7 @@ class Link:
                 return True
         # As `sleep([self], deadline)`, which takes several microseconds longer.
         self.doze(True)
-        while not self.ready() and _poll(self._poller, deadline) is not None:
+        while not (self.ready() or called_away()) and _poll(self._poller, deadline) is not None:
             self.drain()
         words[_ASLEEP[end]] = False
         return self.ready()
@@ -207,11 +211,22 @@ class Link:
 def create_link(max_message: int) -> tuple[Link, socket.socket]:
     """The driver's end of a new link, and the worker's socket. It is the worker's turn."""
     ours, theirs = socket.socketpair()
-    block, spill = _anonymous_file(), _anonymous_file()
-    _reserve(block, _FRAMES)
-    link = Link(DRIVER, [ours.detach(), block, spill], max_message)
+    link = _new_link(ours.detach(), max_message)
     link.words[_TURN] = WORKER
     return link, theirs
+
+
+def create_second_link(first: Link, max_message: int) -> Link:
+    """Another link to the same worker, which always rings the first one's bell. It is our turn."""
+    link = _new_link(os.dup(first.fileno()), max_message)
+    link.words[_ASLEEP[WORKER]] = True
+    return link
+
+
+def _new_link(bell: int, max_message: int) -> Link:
+    block, spill = _anonymous_file(), _anonymous_file()
+    _reserve(block, _FRAMES)
+    return Link(DRIVER, [bell, block, spill], max_message)
 
 
 def _anonymous_file() -> int:
@@ -226,9 +241,8 @@ def _anonymous_file() -> int:
 
 def _reserve(descriptor: int, size: int) -> None:
     if sys.platform == "linux":
-        os.posix_fallocate(
-            descriptor, 0, size
-        )  # Out of memory is an error now, not a SIGBUS later.
+        # Out of memory is an error now, not a SIGBUS later.
+        os.posix_fallocate(descriptor, 0, size)
     elif os.fstat(descriptor).st_size < size:
         os.ftruncate(descriptor, size)
 

@@ -1,0 +1,134 @@
+"""Turns an environment into views: its scene if it has one, or else what it renders."""
+
+from __future__ import annotations
+
+import contextlib
+import secrets
+import sys
+import typing
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from envserver.failures import RefusedError
+from envserver.group import Env
+from envserver.scene import Camera, Element, Operation, Scene, Shape
+from envserver.wire import envserver_pb2 as pb
+
+_BUTTONS: dict[int, Any] = {
+    pb.Operation.LEFT: "left",
+    pb.Operation.RIGHT: "right",
+    pb.Operation.MIDDLE: "middle",
+}
+_FARTHEST_MOVE = 100  # In heights of the view.
+
+
+class Painter:
+    def __init__(self, env: Env) -> None:
+        self._env = env
+        with _randomness_kept(env):
+            self._scene = _scene_of(env)
+        self._described: list[tuple[Any, ...]] | None = None
+        self._static = pb.Scene()
+
+    def operate(self, look: pb.Look) -> pb.View:
+        """For the session's owner, who may use the mouse."""
+        if self._scene and look.HasField("move_camera"):
+            self._scene.move_camera(_operation(look.move_camera))
+        if self._scene and look.HasField("move_perturb"):
+            self._scene.move_perturb(_operation(look.move_perturb))
+        return self.paint(look.known_scene)
+
+    def paint(self, known_scene: int) -> pb.View:
+        with _randomness_kept(self._env):
+            if self._scene:
+                return self._pose(*self._scene.generate_elements(), known_scene)
+            # Not the "_list" modes, whose frames are the owner's to collect.
+            if self._env.render_mode == "rgb_array":
+                return pb.View(image=_image(self._env.render()))
+            if self._env.render_mode == "ansi":
+                return pb.View(text=_text(self._env.render()))
+        return pb.View(
+            excuse="This environment has no scene, and was not opened with the render mode "
+            "rgb_array or ansi. The server's --renderable gives one to every session that it can."
+        )
+
+    def _pose(self, elements: Sequence[Element], camera: Camera, known_scene: int) -> pb.View:
+        described = [(e.name, e.type, *e.size, *e.color, e.body, e.mesh) for e in elements]
+        if described != self._described:
+            self._static, self._described = _describe(elements), described
+        poses = np.empty((len(elements), 4, 3), "<f8")
+        if elements:
+            poses[:, 0] = [element.position for element in elements]
+            poses[:, 1:] = [element.rotation for element in elements]
+        fields = vars(camera) | {"target": np.asarray(camera.target, float).reshape(3).tolist()}
+        return pb.View(
+            scene=None if self._static.id == known_scene else self._static,
+            poses=pb.Poses(data=poses.tobytes(), camera=pb.Camera(**fields)),
+        )
+
+
+def _scene_of(env: Env) -> Scene | None:
+    if env.has_wrapper_attr("make_scene"):
+        scene = env.get_wrapper_attr("make_scene")()
+        if isinstance(scene, Scene):
+            return scene
+    mujoco, inner = sys.modules.get("mujoco"), env.unwrapped
+    if mujoco and isinstance(getattr(inner, "data", None), mujoco.MjData):
+        from envserver.mujoco_scene import MujocoScene
+
+        return MujocoScene(inner)
+    return None
+
+
+@contextlib.contextmanager
+def _randomness_kept(env: Env) -> Iterator[None]:
+    """Some environments draw their sparks and suits from the generator that their physics uses."""
+    generator = getattr(getattr(env.unwrapped, "_np_random", None), "bit_generator", None)
+    state = generator and generator.state
+    try:
+        yield
+    finally:
+        if generator:
+            generator.state = state
+
+
+def _operation(given: pb.Operation) -> Operation:
+    if not (abs(given.dx) <= _FARTHEST_MOVE and abs(given.dy) <= _FARTHEST_MOVE):
+        raise RefusedError(f"the mouse may move {_FARTHEST_MOVE} heights of the view at most")
+    return Operation(_BUTTONS.get(given.button), given.body, given.dx, given.dy)
+
+
+def _describe(elements: Sequence[Element]) -> pb.Scene:
+    meshes = list(dict.fromkeys(element.mesh for element in elements if element.mesh))
+    scene = pb.Scene(id=secrets.randbits(63) + 1)
+    for mesh in meshes:
+        vertices, faces = np.asarray(mesh.vertices, "<f4"), np.asarray(mesh.faces, "<u4")
+        scene.meshes.add(vertices=vertices.tobytes(), faces=faces.tobytes())
+    for element in elements:
+        if (
+            element.type not in typing.get_args(Shape)
+            or (len(element.size), len(element.color)) != (3, 4)
+            or (element.type == "mesh") != bool(element.mesh)
+        ):
+            raise ValueError(
+                f"the element {element.name!r} needs a type among {typing.get_args(Shape)}, three "
+                "sizes, a color of four numbers, and a mesh if and only if that is its type"
+            )
+        fields = {key: getattr(element, key) for key in ("name", "type", "size", "color", "body")}
+        scene.elements.add(**fields, mesh=meshes.index(element.mesh) if element.mesh else 0)
+    return scene
+
+
+def _image(frame: Any) -> pb.Image:
+    pixels = np.asarray(frame, np.uint8)
+    height, width = pixels.shape[:2]
+    rgb = np.broadcast_to(np.atleast_3d(pixels)[..., :3], (height, width, 3))
+    return pb.Image(width=width, height=height, rgb=zlib.compress(rgb.tobytes(), 1))
+
+
+def _text(rendered: Any) -> str:
+    """Gymnasium allows a string or a StringIO."""
+    return str(rendered.getvalue() if hasattr(rendered, "getvalue") else rendered)
