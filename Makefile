@@ -10,7 +10,9 @@ CPP_PACKAGES := g++ cmake ninja-build libgrpc++-dev libprotobuf-dev protobuf-com
 	libtomlplusplus-dev zlib1g-dev
 CPP_FILES = $(shell find cpp_client fuzz -name '*.cc' -o -name '*.h')
 
-.PHONY: train setup cpp test lint lint-cpp format protos fuzz bench
+PAGE := viewer/page
+
+.PHONY: train setup cpp viewer view test lint lint-cpp format protos fuzz bench
 
 train: .venv/.train
 	$(BIN)/agentclient train --algo ppo --env CartPole-v1
@@ -24,12 +26,20 @@ cpp: .venv/.cpp
 		-DCMAKE_INSTALL_MESSAGE=NEVER $(CMAKE_FLAGS)
 	cmake --build build/cpp --target install
 
+viewer: .venv/.viewer $(PAGE)/node_modules/.package-lock.json
+	npm --prefix $(PAGE) run --silent build
+
+view: viewer .venv/.train
+	$(PIP) --editable '.[mujoco]' 'gymnasium[classic-control,toy-text]'
+	$(BIN)/python examples/view.py
+
 test: lint lint-cpp
-	scripts/system-packages libosmesa6 libgl1 libglu1-mesa
+	scripts/system-packages libosmesa6 libgl1 libglu1-mesa chromium
 	cmake --build build/cpp --target client_tests
 	$(BIN)/pytest
 
-lint: .venv/.dev .venv-floor/.ready
+lint: .venv/.dev .venv-floor/.ready viewer
+	npm --prefix $(PAGE) run --silent lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -47,7 +57,8 @@ lint-cpp: .venv/.dev cpp
 		'CMakeFiles/(?!protocol|client_tests).*/Unity/' > build/clang-tidy.log 2>&1 \
 		|| { cat build/clang-tidy.log; exit 1; }
 
-format: .venv/.dev
+format: .venv/.dev viewer
+	npm --prefix $(PAGE) run --silent format
 	clang-format --style=file:cpp_client/.clang-format -i $(CPP_FILES)
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
@@ -89,6 +100,14 @@ $(BIN)/python:
 .venv/.train .venv/.cpp .venv/.dev: .venv/.%: pyproject.toml requirements/constraints.txt | $(BIN)/python
 	$(PIP) --editable '.[$*]'
 	touch $@
+
+.venv/.viewer: pyproject.toml viewer/pyproject.toml requirements/constraints.txt | $(BIN)/python
+	$(PIP) --editable . --editable viewer
+	touch $@
+
+$(PAGE)/node_modules/.package-lock.json: $(PAGE)/package-lock.json
+	command -v npm > /dev/null || scripts/system-packages nodejs npm
+	npm --prefix $(PAGE) ci --ignore-scripts
 
 # The oldest versions that we support: they generate the protobuf code, and a test serves from them.
 .venv-floor/.ready: pyproject.toml requirements/floor.txt

@@ -1,0 +1,54 @@
+"""Admits only whoever has the printed link, and no other page that their browser has open."""
+
+from __future__ import annotations
+
+import hmac
+import ipaddress
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+
+class Guard:
+    def __init__(self, token: str, host: str, port: int) -> None:
+        self.token = token
+        self._names = {"localhost", host.lower()}
+        self._cookie = f"envviewer-{port}"  # Browsers share cookies among a host's ports.
+
+    def protect(self, app: web.Application) -> None:
+        app.middlewares.append(self._admit)
+        app.on_response_prepare.append(_add_headers)
+
+    @web.middleware
+    async def _admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if not self._is_our_host(request):
+            raise web.HTTPForbidden(text="This viewer is not known by that host name.")
+        ours = {f"{scheme}://{request.host}" for scheme in ("http", "https")}
+        if "Origin" in request.headers and request.headers["Origin"] not in ours:
+            raise web.HTTPForbidden(text="Only the viewer's own page may use it.")
+        shown = request.query.get("token") or request.cookies.get(self._cookie, "")
+        if not (shown.isascii() and hmac.compare_digest(shown, self.token)):
+            raise web.HTTPUnauthorized(text="Open the link that envviewer printed, with its token.")
+        response = await handler(request)
+        if request.path == "/":
+            response.set_cookie(self._cookie, self.token, httponly=True, samesite="Strict")
+        return response
+
+    def _is_our_host(self, request: web.Request) -> bool:
+        """A stranger can point a name of theirs at this machine, but not an address."""
+        try:
+            host = request.url.host or ""
+            return host in self._names or ipaddress.ip_address(host) is not None
+        except ValueError:
+            return False
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)
