@@ -13,9 +13,10 @@ import sys
 import threading
 
 from envserver.access import Access
+from envserver.announcing import announced
 from envserver.flags import parse_flags
 from envserver.house import House, LoadError
-from envserver.limits import Quota
+from envserver.limits import Quota, usable_cpus
 from envserver.metrics import Metrics
 from envserver.offer import Plan
 from envserver.server import Server
@@ -61,6 +62,8 @@ def _serve(flags: argparse.Namespace, launcher: socket.socket | None) -> None:
             _publish_metrics(house, server.host, flags.metrics_port)
         server.start()
         cleanup.callback(server.stop)
+        if flags.announce:
+            cleanup.enter_context(announced(flags.announce, server.address, flags.advertise))
         if launcher:
             launcher.sendall(f"listening on {server.address}".encode())
             launcher.shutdown(socket.SHUT_WR)
@@ -93,6 +96,7 @@ def _house(flags: argparse.Namespace) -> House:
         max_message=max_message,
         metrics=Metrics(list(plans)),
         renderable=flags.renderable,
+        cpus=flags.cpus or usable_cpus(),
     )
 
 

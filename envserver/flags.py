@@ -23,6 +23,8 @@ def parse_flags(arguments: list[str] | None) -> argparse.Namespace:
     # For agentclient.launch: a socket that gets the address or the error, and whose end is ours.
     parser.add_argument("--launcher", type=int, help=argparse.SUPPRESS)
     flags = parser.parse_args(arguments)
+    if flags.advertise and not flags.announce:
+        parser.error("--advertise needs an --announce")
     try:
         _check_offers(flags)
     except ValueError as error:
@@ -67,6 +69,8 @@ def _add_network(parser: Parser) -> None:
     port = whole_number(0, 65535)
     add("--host", default="127.0.0.1", help="default: %(default)s")
     add("--port", type=port, default=50051, help="0 picks a free one (default: %(default)s)")
+    add("--announce", type=Path, metavar="DIR", help="keep a file with the address in it")
+    add("--advertise", metavar="HOST", help="to announce (default: --host, or the machine's name)")
     add("--token-file", type=Path, metavar="FILE", help="default: the variable ENVSERVER_TOKEN")
     add("--tls-cert", type=Path, metavar="FILE", help="the server's certificate chain, as PEM")
     add("--tls-key", type=Path, metavar="FILE", help="its private key")
@@ -88,6 +92,12 @@ def _add_limits(parser: Parser) -> None:
     ]:
         meaning += " (default: %(default)s)"
         add(flag, type=whole_number(1, most), default=default, metavar="N", help=meaning)
+    add(
+        "--cpus",
+        type=whole_number(1, 100_000),
+        metavar="N",
+        help="its capacity, and a session's default number of workers (default: the usable cores)",
+    )
     add(
         "--max-worker-memory-mb",
         type=whole_number(1),

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import grpc
 
 from envserver.doorman import Doorman
-from envserver.limits import Quota, StatusError, usable_cpus
+from envserver.limits import Quota, StatusError
 from envserver.metrics import Metrics
 from envserver.offer import Plan
 from envserver.process import Nursery, build, dismiss
@@ -30,7 +30,7 @@ class House:
     max_message: int
     metrics: Metrics
     renderable: bool
-    cpus: int = field(default_factory=usable_cpus)
+    cpus: int
     environments: dict[str, pb.Environment] = field(default_factory=dict)
     nursery: Nursery = field(default_factory=Nursery)
     doorman: Doorman = field(default_factory=Doorman)

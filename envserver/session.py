@@ -19,6 +19,7 @@ from envserver.offer import Plan
 from envserver.process import WorkerProcess, build, dismiss
 from envserver.wire import PROTOCOL_VERSION
 from envserver.wire import envserver_pb2 as pb
+from envserver.wire.dividing import divide_evenly
 from envserver.wire.link import STEPS
 from envserver.wire.text import one_line
 
@@ -51,12 +52,14 @@ class Session:
                 f"speaks version {PROTOCOL_VERSION}; upgrade the older one",
             )
         plan = self._check(request)
-        num_workers = self._count_workers(plan, request.vector.workers)
         self._held.enter_context(house.envs.hold(plan.num_envs))
-        self._held.enter_context(house.workers.hold(num_workers))
+        sizes = self._worker_sizes(plan, request.vector)
+        self._held.enter_context(house.workers.hold(len(sizes)))
         self.timeout = request.timeout_seconds or math.inf
-        for share in _divide(plan, num_workers):
-            self.workers.append(self._start(share))
+        for first, size in zip(itertools.accumulate([plan.first_env, *sizes]), sizes, strict=False):
+            self.workers.append(
+                self._start(dataclasses.replace(plan, first_env=first, num_envs=size))
+            )
         built = self._build(self.workers)
         if isinstance(built, pb.Failure):
             return pb.Reply(failure=built)
@@ -65,7 +68,7 @@ class Session:
         house.metrics.count("sessions_opened", plan.offer.name)
         log.info(
             "session %d opened for %s: %s, environments %d, workers %d",
-            *(self.id, self._peer, plan.offer.name, plan.num_envs, num_workers),
+            *(self.id, self._peer, plan.offer.name, plan.num_envs, len(sizes)),
         )
         opened = pb.Opened(
             session_id=self.id,
@@ -100,12 +103,12 @@ class Session:
             plan, first_env=vector.first_env, num_envs=vector.num_envs, autoreset=vector.autoreset
         )
 
-    def _count_workers(self, plan: Plan, wanted: int) -> int:
-        if plan.offer.native_vector:
-            return 1
-        if plan.offer.isolate:
-            return plan.num_envs
-        return min(plan.num_envs, wanted or self.house.cpus)
+    def _worker_sizes(self, plan: Plan, vector: pb.Vector) -> list[int]:
+        offer, count, asked = plan.offer, plan.num_envs, list(vector.worker_sizes)
+        fixed = [count] if offer.native_vector else [1] * count if offer.isolate else None
+        if asked and (sum(asked) != count or not all(asked) or fixed not in (None, asked)):
+            raise _invalid(f"{offer.name} cannot be divided among workers as was asked")
+        return asked or fixed or divide_evenly(count, vector.workers or self.house.cpus)
 
     def _start(self, plan: Plan) -> WorkerProcess:
         try:
@@ -192,15 +195,6 @@ class Session:
         for worker in workers:
             self.house.metrics.retire(worker)
             self._retired_steps += worker.link.words[STEPS]
-
-
-def _divide(plan: Plan, num_workers: int) -> list[Plan]:
-    """Consecutive shares that differ in size by one at most."""
-    edges = [plan.first_env + plan.num_envs * i // num_workers for i in range(num_workers + 1)]
-    return [
-        dataclasses.replace(plan, first_env=first, num_envs=end - first)
-        for first, end in itertools.pairwise(edges)
-    ]
 
 
 def _spaces(environment: pb.Environment) -> tuple[pb.Space, pb.Space]:

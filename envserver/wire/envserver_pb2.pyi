@@ -284,7 +284,7 @@ class Open(_message.Message):
     def __init__(self, protocol_version: _Optional[int] = ..., env: _Optional[str] = ..., vector: _Optional[_Union[Vector, _Mapping]] = ..., render_mode: _Optional[str] = ..., timeout_seconds: _Optional[float] = ...) -> None: ...
 
 class Vector(_message.Message):
-    __slots__ = ("num_envs", "workers", "autoreset", "first_env")
+    __slots__ = ("num_envs", "workers", "autoreset", "first_env", "worker_sizes")
     class Autoreset(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         NEXT_STEP: _ClassVar[Vector.Autoreset]
@@ -297,11 +297,13 @@ class Vector(_message.Message):
     WORKERS_FIELD_NUMBER: _ClassVar[int]
     AUTORESET_FIELD_NUMBER: _ClassVar[int]
     FIRST_ENV_FIELD_NUMBER: _ClassVar[int]
+    WORKER_SIZES_FIELD_NUMBER: _ClassVar[int]
     num_envs: int
     workers: int
     autoreset: Vector.Autoreset
     first_env: int
-    def __init__(self, num_envs: _Optional[int] = ..., workers: _Optional[int] = ..., autoreset: _Optional[_Union[Vector.Autoreset, str]] = ..., first_env: _Optional[int] = ...) -> None: ...
+    worker_sizes: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, num_envs: _Optional[int] = ..., workers: _Optional[int] = ..., autoreset: _Optional[_Union[Vector.Autoreset, str]] = ..., first_env: _Optional[int] = ..., worker_sizes: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Opened(_message.Message):
     __slots__ = ("session_id", "environment", "workers", "max_message_bytes")
