@@ -34,7 +34,7 @@ view: viewer .venv/.train
 	$(BIN)/python examples/view.py
 
 test: lint lint-cpp
-	scripts/system-packages libosmesa6 libgl1 libglu1-mesa chromium
+	scripts/system-packages libosmesa6 libgl1 libglu1-mesa chromium openmpi-bin iproute2
 	cmake --build build/cpp --target client_tests
 	$(BIN)/pytest
 

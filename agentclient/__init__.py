@@ -1,6 +1,7 @@
 """Gymnasium environments that run in an envserver, and learners that train on them.
 
-The names here and `agentclient.sb3` are public. The modules behind them are not.
+The names here, `agentclient.sb3` and `agentclient.cluster` are public. The modules behind them
+are not.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
+from agentclient import cluster
 from agentclient.connection import Tls
 from agentclient.env import RemoteEnv, make
 from agentclient.errors import (
@@ -43,6 +45,7 @@ __all__ = [
     "ServerUnavailableError",
     "SessionClosedError",
     "Tls",
+    "cluster",
     "launch",
     "make",
     "make_vec",

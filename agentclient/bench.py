@@ -17,7 +17,7 @@ from gymnasium.vector import AutoresetMode
 from agentclient.env import make
 from agentclient.errors import RefusedError
 from agentclient.flags import add_target_flags, request_from
-from agentclient.target import Target, describe_server, find_target
+from agentclient.target import Target, find_target
 from agentclient.vector import make_vec
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.commandline import Parser, python_running, whole_number
@@ -45,6 +45,8 @@ def bench(parser: Parser, arguments: list[str]) -> None:
     flags = parser.parse_args(arguments)
     if not 0 < flags.seconds <= 3600:
         parser.error("--seconds must be above 0, and at most 3600")
+    if flags.server and (len(flags.server) > 1 or flags.server[0].startswith("@")):
+        parser.error("bench times one server, given as HOST:PORT")
     with find_target(request_from(flags)) as target, contextlib.ExitStack() as stack:
         name = one_line(target.environment.name)
         print(f"Timing {flags.num_envs} × {name}: {target.description}\n", flush=True)
@@ -79,7 +81,7 @@ def _ways(
         (source.isolate or source.preset == "retro") and count > 1
     ):
         yield Way(_LOCAL, 0), stack.enter_context(_in_process(source, count))
-    cpus = describe_server(target.request).cpus
+    cpus = max(server.cpus for server in target.request.present().values())
     counts = {min(count, each) for each in (1, max(cpus // 2, 1), cpus, 2 * cpus)}
     if source.isolate or source.native_vector:
         counts = {1 if source.native_vector else count}

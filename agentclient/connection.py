@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 import os
 import re
 import ssl
@@ -22,6 +21,7 @@ from agentclient.errors import (
 )
 from envserver.wire import SERVICE
 from envserver.wire import envserver_pb2 as pb
+from envserver.wire.address import is_loopback
 from envserver.wire.text import one_line
 from envserver.wire.token import check_token, read_token
 
@@ -67,7 +67,7 @@ class Connection:
         self.address = address
         self._tls = tls
         try:
-            options = [*_OPTIONS, ("grpc.enable_http_proxy", int(not _is_loopback(address)))]
+            options = [*_OPTIONS, ("grpc.enable_http_proxy", int(not is_loopback(address)))]
             token = read_token(None) if token is None else check_token(token, "the token")
             credentials = tls and _credentials(tls)
         except ValueError as error:
@@ -151,19 +151,6 @@ class Connection:
                 else ". If the server uses TLS, give tls= or --tls-ca"
             )
         return ServerUnavailableError(f"cannot connect to {self.address} ({reason}){hint}")
-
-
-def _is_loopback(address: str) -> bool:
-    """Raises ValueError if it is no address at all."""
-    parts = isinstance(address, str) and re.fullmatch(
-        r"([\w.-]+|\[[0-9a-fA-F:.%\w]+\]):([0-9]{1,5})", address
-    )
-    if not parts or not 0 < int(parts[2]) < 65536:
-        raise ValueError(f"an address is HOST:PORT, such as 127.0.0.1:50051, but got {address!r}")
-    try:
-        return ipaddress.ip_address(parts[1].strip("[]")).is_loopback
-    except ValueError:
-        return parts[1].lower() == "localhost"
 
 
 def _credentials(tls: Tls) -> grpc.ChannelCredentials:

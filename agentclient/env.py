@@ -15,7 +15,7 @@ from gymnasium.envs.registration import EnvSpec
 from agentclient import commands
 from agentclient.connection import Tls
 from agentclient.errors import RefusedError
-from agentclient.session import DEFAULT_TIMEOUT, Session, Transport
+from agentclient.session import DEFAULT_TIMEOUT, Reach, Session, Transport
 from agentclient.specs import local_spec
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire import values
@@ -48,7 +48,7 @@ def make(
     """
     address = address_or_default(address)
     request = pb.Open(env=env, render_mode=render_mode)
-    session = Session(address, request, transport, timeout, token, tls)
+    session = Session(address, request, Reach(transport, timeout, token, tls))
     kwargs = {"address": address, "env": session.environment.name, "transport": transport}
     kwargs |= {"render_mode": render_mode, "timeout": timeout}  # type: ignore[dict-item]
 

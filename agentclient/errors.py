@@ -20,6 +20,10 @@ class NoServerError(ServerUnavailableError):
     """Nothing listens at the address."""
 
 
+class MovedError(ServerUnavailableError):
+    """Stands as a worker's death once it has a place on another server, until it is briefed."""
+
+
 class AccessDeniedError(RemoteError):
     """The token is missing or wrong, or a certificate is not trusted."""
 

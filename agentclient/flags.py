@@ -6,12 +6,13 @@ import argparse
 import dataclasses
 from pathlib import Path
 
+from agentclient.addresses import Addresses
 from agentclient.connection import Tls
 from agentclient.errors import RefusedError
 from agentclient.session import DEFAULT_TIMEOUT
 from agentclient.target import Request
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.commandline import Parser
+from envserver.wire.commandline import Parser, whole_number
 from envserver.wire.token import read_token
 
 
@@ -21,7 +22,13 @@ def add_target_flags(parser: Parser) -> None:
         "With --server, --env names one of that server's environments. Alone, --env starts a "
         "server, and takes the options that bind to it in `envserver --help`.",
     ).add_argument
-    add("--server", action="append", metavar="ADDRESS", help="HOST:PORT of a running envserver")
+    add(
+        "--server",
+        action="append",
+        metavar="ADDRESS",
+        help="HOST:PORT of an envserver, @FILE of addresses, or @DIR of announcements; may repeat",
+    )
+    add("--servers", type=whole_number(1), metavar="N", help="wait until this many answer")
     add("--env", metavar="SPEC")
     add("--env-kwarg", action="append", metavar="K=V")
     add("--wrapper", action="append", metavar="MODULE:CLASS")
@@ -31,6 +38,15 @@ def add_target_flags(parser: Parser) -> None:
     add("--native-vector", action="store_true")
     add("--transport", choices=["auto", "shm", "grpc"], default="auto")
     add_access_flags(parser)
+
+
+def add_ray_flags(parser: Parser) -> None:
+    add = parser.add_argument_group("Ray").add_argument
+    add(
+        "--ray", metavar="ADDRESS", help="start --servers servers of --env on this cluster, or auto"
+    )
+    add("--ray-cpus", type=whole_number(1), metavar="N", help="for each server (default: 1)")
+    add("--ray-gpus", type=float, metavar="X", help="for each server (default: 0)")
 
 
 def add_access_flags(parser: Parser) -> None:
@@ -54,7 +70,7 @@ def seconds(text: str) -> float:
     return float(text)
 
 
-def access_from(flags: argparse.Namespace, server: str | None) -> Request:
+def access_from(flags: argparse.Namespace, server: Addresses | None) -> Request:
     files = (flags.tls_ca, flags.tls_cert, flags.tls_key)
     try:
         token = read_token(flags.token_file)
@@ -77,10 +93,19 @@ def request_from(flags: argparse.Namespace) -> Request:
     )
     if not flags.env and source != pb.Source():
         raise RefusedError("--env-kwarg, --wrapper, --preset and the like need an --env")
-    if len(flags.server or ()) > 1:
-        raise RefusedError("a run uses one server, but --server was given more than once")
+    ray = getattr(flags, "ray", None)
+    resources = {f"num_{k}": n for k in ("cpus", "gpus") if (n := getattr(flags, f"ray_{k}", None))}
+    if flags.server and ray:
+        raise RefusedError("--ray starts servers of its own, so it takes no --server")
+    if (flags.servers and not (flags.server or ray)) or (resources and not ray):
+        raise RefusedError(
+            "--servers needs --server or --ray; --ray-cpus and --ray-gpus need --ray"
+        )
     return dataclasses.replace(
-        access_from(flags, flags.server and flags.server[0]),
+        access_from(flags, flags.server[0] if len(flags.server or ()) == 1 else flags.server),
+        servers=flags.servers,
+        ray=ray,
+        resources=resources,
         source=source if flags.env else None,
         transport=flags.transport,
         workers=getattr(flags, "workers", None),

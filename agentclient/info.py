@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from agentclient.env import address_or_default
 from agentclient.flags import access_from, add_access_flags
-from agentclient.target import describe_server
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.commandline import Parser
 from envserver.wire.spaces import decode_space
@@ -12,11 +11,16 @@ from envserver.wire.text import one_line
 
 
 def info(parser: Parser, arguments: list[str]) -> None:
-    parser.add_argument("address", nargs="?", metavar="ADDRESS", help="default: 127.0.0.1:50051")
+    parser.add_argument(
+        "address", nargs="?", metavar="ADDRESS", help="or @FILE or @DIR (default: 127.0.0.1:50051)"
+    )
     add_access_flags(parser)
     flags = parser.parse_args(arguments)
-    address = address_or_default(flags.address)
-    server = describe_server(access_from(flags, address))
+    servers = access_from(flags, address_or_default(flags.address)).present()
+    print("\n\n".join(_describe(address, server) for address, server in servers.items()))
+
+
+def _describe(address: str, server: pb.Server) -> str:
     usage = {"sessions": server.sessions, "environments": server.envs, "workers": server.workers}
     lines = [
         f"envserver {server.release} at {address}",
@@ -28,7 +32,7 @@ def info(parser: Parser, arguments: list[str]) -> None:
         lines += [
             f"  {name:18}{value}" for name, value in facts(environment).items() if value != ""
         ]
-    print("\n".join(map(one_line, lines)))
+    return "\n".join(map(one_line, lines))
 
 
 def facts(environment: pb.Environment) -> dict[str, object]:

@@ -31,7 +31,21 @@ def launch(
     The arguments are the `envserver` command's `--env` and the options that bind to it. The server
     stops when it is closed, and at the latest when this process ends, however that happens.
     """
-    source = pb.Source(
+    return LaunchedServer(
+        make_source(env, env_kwargs, wrappers, preset, preset_options, isolate, native_vector)
+    )
+
+
+def make_source(
+    env: str,
+    env_kwargs: Mapping[str, Any] | None,
+    wrappers: Sequence[str],
+    preset: str | None,
+    preset_options: Mapping[str, Any] | None,
+    isolate: bool,
+    native_vector: bool,
+) -> pb.Source:
+    return pb.Source(
         spec=env,
         kwargs=[_pair(*item) for item in (env_kwargs or {}).items()],
         wrappers=wrappers,
@@ -40,7 +54,6 @@ def launch(
         isolate=isolate,
         native_vector=native_vector,
     )
-    return LaunchedServer(source)
 
 
 def source_flags(source: pb.Source) -> list[str]:
@@ -71,8 +84,8 @@ class LaunchedServer:
         pid: Its process id.
     """
 
-    def __init__(self, source: pb.Source) -> None:
-        flags = source_flags(source)
+    def __init__(self, source: pb.Source, more_flags: Sequence[str] = ()) -> None:
+        flags = [*source_flags(source), *more_flags]
         ours, theirs = socket.socketpair()
         with theirs:
             process = subprocess.Popen(
@@ -87,6 +100,7 @@ class LaunchedServer:
                 start_new_session=True,  # Ctrl-C is for the learner, which may save first.
             )
         self.pid = process.pid
+        self._wait = process.wait
         # Not tied to this object's life, so that `make(launch(...).address)` works.
         self._stop = functools.partial(_stop, process, ours, os.getpid())
         atexit.register(self._stop)

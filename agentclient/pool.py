@@ -13,10 +13,10 @@ import numpy as np
 
 from agentclient import commands
 from agentclient.batch import Batch, action_columns, put_actions
-from agentclient.errors import EnvError, RefusedError, RemoteError
+from agentclient.errors import EnvError, RefusedError, RemoteError, ServerUnavailableError
+from agentclient.fleet import Fleet
 from agentclient.infos import Part
 from agentclient.recovery import Recovery
-from agentclient.session import Session
 from agentclient.worker import Worker
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire import values
@@ -32,12 +32,14 @@ _CHECK_SECONDS = 0.1
 def _guarded(method: Callable[Concatenate[Pool, P], T]) -> Callable[Concatenate[Pool, P], T]:
     @functools.wraps(method)
     def guard(pool: Pool, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        if pool.session.ended:
-            raise pool.session.closed_error()
+        if pool.fleet.ended:
+            raise pool.fleet.closed_error()
         try:
+            if pool.fleet.displaced:
+                pool.fleet.bring_home()
             return method(pool, *args, **kwargs)
         except BaseException as error:
-            raise pool.session.interrupted(error) from error.__cause__
+            raise pool.fleet.interrupted(error) from error.__cause__
 
     return guard
 
@@ -45,14 +47,12 @@ def _guarded(method: Callable[Concatenate[Pool, P], T]) -> Callable[Concatenate[
 class Pool:
     """Results land in `batch`. Methods return the parts that say whose they are, and hold infos."""
 
-    def __init__(self, session: Session, autoresets: bool, max_restarts: int | None) -> None:
-        self.session = session
-        self.workers = session.workers
+    def __init__(self, fleet: Fleet, autoresets: bool, max_restarts: int | None) -> None:
+        self.fleet = fleet
+        self.workers = fleet.workers
         self.num_envs = self.workers[-1].envs.stop
         self.batch = Batch(self.workers[0].observations, self.num_envs)
-        self.recovery = (
-            None if max_restarts is None else Recovery(session, self.batch, max_restarts)
-        )
+        self.recovery = None if max_restarts is None else Recovery(fleet, self.batch, max_restarts)
         self._actions = self.workers[0].actions
         self._autoresets = autoresets
         self._sides = commands.SideReader()
@@ -89,7 +89,7 @@ class Pool:
         for worker, step in zip(self.workers, steps, strict=True):
             self._posted[worker] = step
             worker.post(FRAME, step[1])
-        self.session.flush(first_ready)
+        self.fleet.flush(first_ready)
         self._unreceived.fill(True)
 
     @_guarded
@@ -125,7 +125,7 @@ class Pool:
             else:
                 self._posted[worker] = (chosen, side)
                 worker.post(FRAME, side)
-        self.session.flush(first_ready=True)
+        self.fleet.flush(first_ready=True)
         self._unreceived[envs] = True
 
     @_guarded
@@ -179,18 +179,21 @@ class Pool:
             chosen, share = self._queued[worker].pop(0)
             self._posted[worker] = (chosen, side := put_actions(worker, chosen, share))
             worker.post(FRAME, side)
-            self.session.flush(first_ready=True)
+            self.fleet.flush(first_ready=True)
 
-    def _finish(self, worker: Worker, envs: Sequence[int], kind: int, message: bytes) -> Part:
+    def _answer(self, worker: Worker, kind: int, message: bytes, restart: bool) -> bytes:
+        """With recovery, a lost server is always made up for, and a failed worker if `restart`."""
         while True:
             try:
-                packed = worker.finish()
-                break
-            except EnvError as error:
-                if self.recovery is None:
+                return worker.finish()
+            except (EnvError, ServerUnavailableError) as error:
+                if self.recovery is None or (isinstance(error, EnvError) and not restart):
                     raise
                 self.recovery.replace(worker, error)
                 worker.post(kind, message)  # A recovered group answers a step without taking it.
+
+    def _finish(self, worker: Worker, envs: Sequence[int], kind: int, message: bytes) -> Part:
+        packed = self._answer(worker, kind, message, True)
         side = self._sides.read(packed) if packed else {}
         self.batch.gather(worker, envs, side)
         return Part(envs, side)
@@ -266,7 +269,10 @@ class Pool:
             for worker, positions in shares.items()
         }
         self._settle(list(shares))
-        answers = self._run(messages, lambda worker: values.unpack(worker.finish()))
+        answers = self._run(
+            messages,
+            lambda worker: values.unpack(self._answer(worker, PROTOBUF, messages[worker], False)),
+        )
         found = dict(zip(itertools.chain(*shares.values()), itertools.chain(*answers), strict=True))
         return [found[at] for at in range(len(envs))]
 
@@ -296,7 +302,7 @@ class Pool:
         """Have all work at once, and hear all out before raising the first failure."""
         for worker, message in messages.items():
             worker.post(PROTOBUF, message)
-        self.session.flush(first_ready=bool(self._posted))
+        self.fleet.flush(first_ready=bool(self._posted))
         answers, errors = [], []
         for worker in messages:
             try:
@@ -317,4 +323,4 @@ class Pool:
         return shares
 
     def close(self) -> None:
-        self.session.close([worker for worker in self.workers if worker not in self._posted])
+        self.fleet.close([worker for worker in self.workers if worker not in self._posted])

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
+from agentclient.addresses import Addresses
 from agentclient.errors import RefusedError
 from agentclient.vector import make_vec
 from envserver.wire import envserver_pb2 as pb
@@ -23,7 +24,7 @@ class RemoteVecEnv(VecEnv):
     It takes the arguments of `agentclient.make_vec`, except `autoreset_mode` and `copy`.
     """
 
-    def __init__(self, address: str | None = None, num_envs: int = 1, **options: Any) -> None:
+    def __init__(self, address: Addresses | None = None, num_envs: int = 1, **options: Any) -> None:
         self._vector = make_vec(
             address, num_envs, autoreset_mode=AutoresetMode.SAME_STEP, copy=True, **options
         )
@@ -35,7 +36,7 @@ class RemoteVecEnv(VecEnv):
 
     @property
     def transport(self) -> str:
-        """The transport in use: "shm" or "grpc"."""
+        """The transport in use: "shm", "grpc" or "mixed"."""
         return self._vector.transport
 
     def reset(self) -> Any:
@@ -105,7 +106,7 @@ class RemoteVecEnv(VecEnv):
         indices: VecEnvIndices = None,
     ) -> list[bool]:
         name = f"{wrapper_class.__module__}.{wrapper_class.__qualname__}"
-        return [name in self._pool.session.environment.wrappers] * len(self._ids(indices))
+        return [name in self._pool.fleet.environment.wrappers] * len(self._ids(indices))
 
     def _ids(self, indices: VecEnvIndices) -> list[int]:
         envs = self._get_indices(indices)

@@ -7,6 +7,7 @@ import logging
 import math
 import os
 import weakref
+from dataclasses import dataclass, field
 from typing import Literal
 
 from google.protobuf.message import DecodeError
@@ -38,30 +39,35 @@ _CLOSE_SECONDS = 5.0
 log = logging.getLogger("agentclient")
 
 
-class Session:
-    """Ends when closed, when collected, or with the process, whichever comes first."""
+@dataclass(frozen=True)
+class Reach:
+    """How to reach any server."""
 
-    def __init__(
-        self,
-        address: str,
-        request: pb.Open,
-        transport: Transport,
-        timeout: float | None,
-        token: str | None,
-        tls: Tls | None,
-    ) -> None:
+    transport: Transport
+    timeout: float | None
+    token: str | None = field(repr=False)
+    tls: Tls | None
+
+    def __post_init__(self) -> None:
+        transport, timeout = self.transport, self.timeout
         if transport not in ("auto", "shm", "grpc"):
             raise RefusedError(f"transport is 'auto', 'shm' or 'grpc', not {transport!r}")
         if timeout is not None and not timeout > 0:
             raise RefusedError(f"timeout is a positive number of seconds or None, not {timeout!r}")
         if _inherited:
             raise SessionClosedError(_FORKED)
+
+
+class Session:
+    """Ends when closed, when collected, or with the process, whichever comes first."""
+
+    def __init__(self, address: str, request: pb.Open, reach: Reach) -> None:
         self.address = address
-        self.transport = transport
-        self.timeout = timeout or math.inf
+        self.transport = reach.transport
+        self.timeout = reach.timeout or math.inf
         self.ended: str | None = None  # Why the session cannot be used any more.
         self.workers: list[Worker] = []
-        connection = Connection(address, token, tls)
+        connection = Connection(address, reach.token, reach.tls)
         try:
             # This also tells a server that is absent from one that is slow.
             self._cores = connection.describe(self.timeout).cpus
@@ -71,7 +77,7 @@ class Session:
         self._stream = Stream(connection)
         self._finalizer = weakref.finalize(self, _release, self._stream, self.workers, 0)
         _open_sessions.add(self)
-        request.protocol_version, request.timeout_seconds = PROTOCOL_VERSION, timeout or 0
+        request.protocol_version, request.timeout_seconds = PROTOCOL_VERSION, reach.timeout or 0
         try:
             self._open(request)
         except BaseException as error:
@@ -95,6 +101,8 @@ class Session:
             self.workers.append(Worker(envs, spaces, self.timeout, limit, stop))
         if end - request.vector.first_env != (request.vector.num_envs or 1):
             raise WireError("it opened another number of environments than was asked for")
+        if list(request.vector.worker_sizes) not in ([], [len(w.envs) for w in self.workers]):
+            raise WireError("it divided the environments otherwise than was asked")
         if self.transport != "grpc":
             try:
                 self._connect_all("shm", opened)
@@ -138,6 +146,10 @@ class Session:
         """Send the commands that have been posted to workers."""
         if self._stream.commands:
             self._stream.flush(first_ready)
+
+    def abandon(self) -> None:
+        """End without waiting for the server."""
+        self._end("its environments have moved", 0)
 
     def closed_error(self) -> RemoteError:
         return SessionClosedError(f"the session with {self.address} has ended: {self.ended}")

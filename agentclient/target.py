@@ -1,4 +1,4 @@
-"""Which server a command uses: the one named, the default one, or one that it starts."""
+"""Which servers a command uses: those named, the default one, or some that it starts."""
 
 from __future__ import annotations
 
@@ -12,14 +12,16 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from agentclient.connection import Connection, Tls
+from agentclient.addresses import Addresses, Roster
+from agentclient.cluster import Cluster
+from agentclient.connection import Tls
 from agentclient.env import address_or_default, make
 from agentclient.errors import NoServerError, RefusedError
 from agentclient.launching import LaunchedServer
-from agentclient.session import DEFAULT_TIMEOUT, Transport
+from agentclient.placing import choose_alike
+from agentclient.session import DEFAULT_TIMEOUT, Reach, Transport
 from agentclient.vector import RemoteVectorEnv, make_vec
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.text import one_line
 from envserver.wire.tree import Tree
 
 _DEFAULT_ENV = "CartPole-v1"
@@ -29,18 +31,27 @@ _DEFAULT_ENV = "CartPole-v1"
 class Request:
     """What the user said about where the environments are, and how to reach them."""
 
-    server: str | None = None
+    server: Addresses | None = None
     source: pb.Source | None = None
     transport: Transport = "auto"
     workers: int | None = None
     timeout: float | None = DEFAULT_TIMEOUT
     token: str | None = field(default=None, repr=False)
     tls: Tls | None = None
+    servers: int | None = None  # How many to wait for, or to start on Ray.
+    ray: str | None = None
+    resources: dict[str, float] = field(default_factory=dict)  # Of each server on Ray.
+
+    def present(self, count: int | None = None) -> dict[str, pb.Server]:
+        """The servers that answer, once `count` do."""
+        reach = Reach(self.transport, self.timeout, self.token, self.tls)
+        roster = Roster(self.server or address_or_default(None), reach, count)
+        return {at: each for at, each in roster.gather().items() if isinstance(each, pb.Server)}
 
 
 @dataclass(frozen=True)
 class Target:
-    """One environment on one server."""
+    """One environment, on one server or alike on several."""
 
     request: Request
     environment: pb.Environment
@@ -71,7 +82,7 @@ class Target:
     def open_single(self, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
         if self.environment.HasField("native_autoreset"):
             return _VectorOfOne(self.open_vector(1, render_mode))
-        return make(**self.options(render_mode))
+        return make(**self.options(render_mode) | {"address": next(iter(self.request.present()))})
 
     def options(self, render_mode: str | None = None) -> dict[str, Any]:
         """The arguments that `make` and `make_vec` share."""
@@ -96,38 +107,41 @@ def find_target(
         given = request.source
         if given and given != pb.Source(spec=given.spec):
             raise RefusedError("with --server, --env only chooses; its options are the server's")
-        server = describe_server(request)
-        name = given.spec if given else recorded_name if len(server.environments) > 1 else ""
-        yield Target(request, _choose(server, name), f"using the server at {request.server}")
+        yield _target(request, "using {}", given.spec if given else "", recorded_name)
         return
     source = complete(request.source)
+    if request.ray is not None:
+        source = source or pb.Source(spec=_DEFAULT_ENV)
+        count, timeout = request.servers or 1, request.timeout
+        with Cluster(source, count, request.ray, request.resources, timeout) as cluster:
+            access: dict[str, Any] = {"token": cluster.token, "tls": cluster.tls}
+            own = dataclasses.replace(request, server=cluster.addresses, **access)
+            yield _target(own, "started {} with Ray")
+        return
     if source is None:
-        default = dataclasses.replace(request, server=address_or_default(None))
         try:
-            server = describe_server(default)
+            target = _target(
+                dataclasses.replace(request, server=address_or_default(None)), "using {}"
+            )
         except NoServerError:
             source = pb.Source(spec=_DEFAULT_ENV)
         else:
-            yield Target(default, server.environments[0], f"using the server at {default.server}")
+            yield target
             return
     with LaunchedServer(source) as launched:
         own = dataclasses.replace(request, server=launched.address, token=None, tls=None)
-        environment = describe_server(own).environments[0]
-        yield Target(own, environment, f"started a server of its own at {launched.address}")
+        yield _target(own, f"started a server of its own at {launched.address}")
 
 
-def describe_server(request: Request) -> pb.Server:
-    connection = Connection(address_or_default(request.server), request.token, request.tls)
-    with contextlib.closing(connection):
-        return connection.describe(request.timeout or DEFAULT_TIMEOUT)
-
-
-def _choose(server: pb.Server, name: str) -> pb.Environment:
-    for environment in server.environments:
-        if name in ("", environment.name):
-            return environment
-    offered = one_line(", ".join(each.name for each in server.environments))
-    raise RefusedError(f"the server offers no environment {name!r}; it offers {offered}")
+def _target(request: Request, description: str, name: str = "", recorded_name: str = "") -> Target:
+    """The servers' addresses go into the braces of `description`."""
+    servers = request.present(request.servers)
+    if not name and len(next(iter(servers.values())).environments) > 1:
+        name = recorded_name
+    environment = next(iter(choose_alike(servers, name).values()))
+    which = "the server" if len(servers) == 1 else f"{len(servers)} servers"
+    where = ", ".join(list(servers)[:4]) + (", ..." if len(servers) > 4 else "")
+    return Target(request, environment, description.format(f"{which} at {where}"))
 
 
 class _VectorOfOne(gymnasium.Env[Any, Any]):

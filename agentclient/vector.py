@@ -10,12 +10,14 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
+from agentclient.addresses import Addresses, Roster
 from agentclient.connection import Tls
 from agentclient.env import address_or_default
 from agentclient.errors import RefusedError
+from agentclient.fleet import Fleet
 from agentclient.infos import batch_infos
 from agentclient.pool import Pool
-from agentclient.session import DEFAULT_TIMEOUT, Session, Transport
+from agentclient.session import DEFAULT_TIMEOUT, Reach, Transport
 from agentclient.specs import local_spec
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire import values
@@ -24,7 +26,7 @@ Flags = NDArray[np.bool_]
 
 
 def make_vec(
-    address: str | None = None,
+    address: Addresses | None = None,
     num_envs: int = 1,
     *,
     env: str | None = None,
@@ -33,22 +35,27 @@ def make_vec(
     timeout: float | None = DEFAULT_TIMEOUT,
     token: str | None = None,
     tls: Tls | None = None,
+    servers: int | None = None,
     workers: int | None = None,
     autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     on_failure: Literal["raise", "restart"] = "raise",
     max_restarts: int = 10,
     copy: bool = True,
 ) -> RemoteVectorEnv:
-    """Open a vector of environments on a server. Its results are those of `SyncVectorEnv`.
+    """Open a vector of environments on one server or many. Its results are `SyncVectorEnv`'s.
 
     Args:
-        address, env, transport, render_mode, timeout, token, tls: As for `make`.
+        address: As for `make`, or "@" and the path of a file of addresses or of a directory in
+            which servers announce themselves, or a list of any of these.
+        env, transport, render_mode, timeout, token, tls: As for `make`.
         num_envs: How many.
-        workers: Processes to spread them over. The default is one for each of the server's cores.
+        servers: Wait, for `timeout` at most, until this many servers answer.
+        workers: Processes on each server. The default is one for each of its cores.
             It changes the speed, and which environments `recv` returns together, but no result.
         autoreset_mode: As in Gymnasium.
         on_failure: "restart" replaces a worker whose environment raised, crashed or timed out.
-            Its environments report `truncated`, with the cause in `info["env_failure"]`.
+            Its environments report `truncated`, with the cause in `info["env_failure"]`. So do
+            those of a lost server, which go on on the others.
         max_restarts: How often in a row an environment may fail without completing an episode.
         copy: If False, `reset` and `step` return observations that the next call overwrites.
     """
@@ -61,10 +68,14 @@ def make_vec(
         autoreset=mode.name,
     )
     request = pb.Open(env=env, render_mode=render_mode, vector=vector)
-    session = Session(address_or_default(address), request, transport, timeout, token, tls)
-    pool = Pool(
-        session, mode != AutoresetMode.DISABLED, max_restarts if on_failure == "restart" else None
+    roster = Roster(
+        address_or_default(None) if address is None else address,
+        Reach(transport, timeout, token, tls),
+        None if servers is None else _count("servers", servers),
     )
+    restarts = on_failure == "restart"
+    fleet = Fleet(roster, request, restarts)
+    pool = Pool(fleet, mode != AutoresetMode.DISABLED, max_restarts if restarts else None)
     return RemoteVectorEnv(pool, mode, copy)
 
 
@@ -81,7 +92,7 @@ class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
         self._pool = pool
         self._copy = copy
         self._all = range(pool.num_envs)
-        environment, worker = pool.session.environment, pool.workers[0]
+        environment, worker = pool.fleet.environment, pool.workers[0]
         self.num_envs = pool.num_envs
         self.metadata = values.unpack(environment.metadata) | {"autoreset_mode": autoreset_mode}
         self.render_mode = environment.render_mode or None
@@ -93,12 +104,18 @@ class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
 
     @property
     def transport(self) -> str:
-        """The transport in use: "shm" or "grpc"."""
-        return self._pool.session.transport
+        """The transport in use: "shm", "grpc", or "mixed" if it differs among the servers."""
+        return self._pool.fleet.transport
+
+    @property
+    def addresses(self) -> tuple[str, ...]:
+        """For each environment, the server that holds it now."""
+        fleet = self._pool.fleet
+        return tuple(fleet.session_of(w).address for w in fleet.workers for _ in w.envs)
 
     @property
     def restarts(self) -> int:
-        """How many times a worker has been replaced."""
+        """How many times a worker has been replaced, or moved to another server."""
         return self._pool.recovery.restarts if self._pool.recovery else 0
 
     def reset(

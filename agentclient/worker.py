@@ -57,6 +57,10 @@ class Worker:
         self._result_frame = frames[1]
         self._action_size = layout.action_size
 
+    def take_place_of(self, other: Worker) -> None:
+        """Go on as `other`, which holds the same environments in another session."""
+        vars(self).update(vars(other))
+
     def disconnect(self) -> None:
         """Let go of the link and of every view of its memory."""
         for name in ("slots", "_result_frame"):

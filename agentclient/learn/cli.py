@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from agentclient.errors import RunError
-from agentclient.flags import add_target_flags, request_from
+from agentclient.flags import add_ray_flags, add_target_flags, request_from
 from agentclient.learn import run as files
 from agentclient.learn.config import read_config
 from agentclient.learn.curves import draw_curve
@@ -25,11 +25,12 @@ from envserver.wire.commandline import Parser, whole_number
 
 def train(parser: Parser, arguments: list[str]) -> None:
     add_target_flags(parser)
+    add_ray_flags(parser)
     add = parser.add_argument_group("run").add_argument
     add("--config", type=Path, metavar="FILE", help="settings as TOML, such as a run's config.toml")
     add("--out", type=Path, metavar="DIR", help="the run directory (default: a new one in runs/)")
     add("--resume", type=Path, metavar="DIR", help="continue that run from its checkpoint")
-    add("--workers", type=whole_number(1), metavar="N", help="processes for the environments")
+    add("--workers", type=whole_number(1), metavar="N", help="processes on each server")
     _add_settings(parser)
     flags = parser.parse_args(arguments)
     chosen = {key: value for key, value in vars(flags).items() if key in Settings.model_fields}

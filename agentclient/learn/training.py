@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from agentclient.addresses import Addresses
 from agentclient.connection import Tls
 from agentclient.errors import RemoteError, RunError
 from agentclient.launching import source_flags
@@ -43,7 +44,8 @@ _MAY_CHANGE |= {"eval_episodes", "eval_deterministic", "learning_rate"}
 def train(
     env: str | None = None,
     *,
-    server: str | None = None,
+    server: Addresses | None = None,
+    servers: int | None = None,
     config: PathLike | None = None,
     out: PathLike | None = None,
     resume: PathLike | None = None,
@@ -60,15 +62,15 @@ def train(
 
     Args:
         env: With `server`, the name of one of its environments. Alone, a spec to serve.
-        server, config, out, resume: As the command's flags.
+        server, servers: As `address` and `servers` of `make_vec`.
+        config, out, resume: As the command's flags.
         callback: Called with a `Progress` after each update. It ends the run by returning True.
         verbose: Print what the command prints.
         transport, workers, timeout, token, tls: As for `make_vec`.
         **settings: Any of docs/training.md, such as `algo="reinforce"` or `steps=50_000`.
     """
-    request = Request(
-        server, pb.Source(spec=env) if env else None, transport, workers, timeout, token, tls
-    )
+    source = pb.Source(spec=env) if env else None
+    request = Request(server, source, transport, workers, timeout, token, tls, servers)
     paths = [None if each is None else Path(each) for each in (config, out, resume)]
     return run_training(request, settings, paths[0], paths[1], paths[2], callback, verbose)
 
@@ -149,12 +151,14 @@ def run_training(
 
 def _flags_to_repeat(request: Request) -> list[str]:
     """What a run's own files are not trusted to say."""
-    if request.server:
-        return ["--server", request.server]
-    source = request.source
-    if source and (":" in source.spec or source.wrappers):
-        return source_flags(pb.Source(spec=source.spec, wrappers=source.wrappers))
-    return []
+    flags = [f"--{key}={value}" for key in ("ray", "servers") if (value := getattr(request, key))]
+    server, source = request.server, request.source
+    if server:
+        for address in [server] if isinstance(server, str) else server:
+            flags += ["--server", address]
+    elif source and (":" in source.spec or source.wrappers):
+        flags += source_flags(pb.Source(spec=source.spec, wrappers=source.wrappers))
+    return flags
 
 
 def _read_wishes(

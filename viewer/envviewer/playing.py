@@ -45,7 +45,7 @@ class Player:
             modes = [
                 mode for mode in ("rgb_array", "ansi") if mode in target.environment.render_modes
             ]
-            with agentclient.make(**target.options(*modes[:1])) as env:
+            with target.open_single(*modes[:1]) as env:
                 self._play(Game(env, self._runs, tell))
         return "The session has ended."
 

@@ -11,7 +11,6 @@ from aiohttp import web
 from google.protobuf.json_format import MessageToDict
 
 from agentclient.connection import Connection
-from agentclient.env import address_or_default
 from agentclient.errors import RemoteError, RunError
 from agentclient.info import facts
 from agentclient.target import Request
@@ -29,7 +28,7 @@ _POLL_SECONDS = 5.0
 class Routes:
     def __init__(self, server: Request, runs: Runs | None) -> None:
         self._server = server
-        self._address = address_or_default(server.server)
+        self._address = str(server.server)
         self._runs = runs
 
     def application(self) -> web.Application:
