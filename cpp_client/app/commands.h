@@ -3,15 +3,17 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "run.h"
 
 namespace app {
 
-// Which server, and how to reach it.
+// Which servers, and how to reach them.
 struct Target {
-  std::string address;
+  std::vector<std::string> addresses;  // As the user gave them.
   agentclient::Options options;
+  std::vector<std::string> present;  // Those that answered `find`.
 
   // Chooses among the server's environments, and has `options` open that one as a learner wants it.
   agentclient::Environment find(const std::string& recorded_name);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 
 #include "commands.h"
 
@@ -11,10 +12,19 @@ namespace {
 // For an environment without a time limit, where a policy could stand still.
 constexpr std::int64_t kMaxSteps = 30'000;
 
+void interrupt(int number) {
+  stop_requested = true;
+  std::signal(number, SIG_DFL);  // A second one does not wait.
+}
+
 }  // namespace
 
 agentclient::Environment Target::find(const std::string& recorded_name) {
-  const std::vector<agentclient::Environment> offered = agentclient::describe(address, options);
+  present = agentclient::find_servers(addresses, options);
+  // Only now, so that Ctrl-C ends a long wait for servers at once.
+  std::signal(SIGINT, interrupt);
+  std::signal(SIGTERM, interrupt);
+  const std::vector<agentclient::Environment> offered = agentclient::describe(present[0], options);
   if (options.env.empty() && offered.size() > 1) options.env = recorded_name;
   std::string names;
   for (const agentclient::Environment& environment : offered) {
@@ -33,7 +43,9 @@ Evaluation evaluate(Target target, agent::Agent& agent, std::int64_t episodes, s
                     bool deterministic) {
   target.options.num_envs = 1;
   target.options.restart_on_failure = false;
-  agentclient::VectorEnv env(target.address, target.options);
+  target.options.servers = 0;
+  agentclient::VectorEnv env(agentclient::find_servers(target.addresses, target.options)[0],
+                             target.options);
   const std::int64_t limit = env.environment().max_episode_steps.value_or(kMaxSteps);
   Evaluation result{episodes, 0, 0, HUGE_VAL, -HUGE_VAL};
   double squares = 0;

@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include <CLI/CLI.hpp>
-#include <csignal>
 #include <cstdlib>
 
 #include "commands.h"
@@ -21,9 +20,15 @@ struct AccessFlags {
 void add_target(CLI::App& command, Target& target, AccessFlags& access) {
   const std::map<std::string, Transport> transports = {
       {"auto", Transport::kAuto}, {"shm", Transport::kShm}, {"grpc", Transport::kGrpc}};
-  command.add_option("--server", target.address, "HOST:PORT of a running envserver")
+  command
+      .add_option(
+          "--server", target.addresses,
+          "HOST:PORT of an envserver, @FILE of addresses, or @DIR of announcements; may repeat")
+      ->allow_extra_args(false)
       ->envname("ENVSERVER_ADDRESS")
       ->capture_default_str();
+  command.add_option("--servers", target.options.servers, "wait until this many answer")
+      ->check(CLI::PositiveNumber);
   command.add_option("--env", target.options.env, "which of its environments (default: the first)");
   command
       .add_option_function<std::string>("--transport",
@@ -79,21 +84,17 @@ void add_setting(CLI::App& command, const agent::Field& field, Value::Map& chose
   option->group("Settings, as in `agentclient train --help`");
 }
 
-void interrupt(int number) {
-  stop_requested = true;
-  std::signal(number, SIG_DFL);  // A second one does not wait.
-}
-
 int run(int argc, char** argv) {
   CLI::App parser("Train and evaluate policies in an envserver's environments, with LibTorch.");
   parser.require_subcommand(1);
-  Target target{"127.0.0.1:50051", {}};
+  Target target{{"127.0.0.1:50051"}, {}, {}};
+  target.options.on_notice = [](const std::string& news) { spdlog::warn("{}", news); };
   AccessFlags access;
 
   TrainFlags training;
   CLI::App& train_command = *parser.add_subcommand("train", "train a policy with PPO or REINFORCE");
   add_target(train_command, target, access);
-  train_command.add_option("--workers", target.options.workers, "processes for the environments");
+  train_command.add_option("--workers", target.options.workers, "processes on each server");
   auto* config = train_command.add_option("--config", training.config, "settings as TOML");
   auto* out = train_command.add_option("--out", training.out,
                                        "the run directory (default: a new one in runs/)");
@@ -121,8 +122,6 @@ int run(int argc, char** argv) {
   }
   if (!access.token_file.empty()) target.options.token = read_text(access.token_file);
   if (!(access.tls.ca + access.tls.cert + access.tls.key).empty()) target.options.tls = access.tls;
-  std::signal(SIGINT, interrupt);
-  std::signal(SIGTERM, interrupt);
   train_command.parsed() ? train(target, training) : eval(target, evaluation);
   return 0;
 }

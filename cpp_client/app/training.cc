@@ -121,10 +121,16 @@ void train(Target target, const TrainFlags& flags) {
     spdlog::warn("{}; restarting its worker", error.what());
     ++run->counters.restarts;
   };
-  std::optional<agentclient::VectorEnv> envs(std::in_place, target.address, options);
-  const std::string transport = envs->transport() == agentclient::Transport::kShm ? "shm" : "grpc";
-  fmt::print("Training {} on {}: using the server at {}, over {}\n", settings.algo,
-             environment.name, target.address, transport);
+  std::optional<agentclient::VectorEnv> envs;
+  target.addresses.size() == 1 ? envs.emplace(target.addresses[0], options)
+                               : envs.emplace(target.addresses, options);
+  const std::string transport = envs->transport() == agentclient::Transport::kShm    ? "shm"
+                                : envs->transport() == agentclient::Transport::kGrpc ? "grpc"
+                                                                                     : "mixed";
+  const std::size_t count = target.present.size();
+  fmt::print("Training {} on {}: using {} at {}, over {}\n", settings.algo, environment.name,
+             count == 1 ? "the server" : fmt::format("{} servers", count),
+             fmt::join(target.present, ", "), transport);
 
   run.emplace(!flags.resume.empty() ? fs::path(flags.resume)
               : !flags.out.empty()  ? fs::path(flags.out)

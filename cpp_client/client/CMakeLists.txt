@@ -21,8 +21,8 @@ target_include_directories(protocol SYSTEM PUBLIC $<BUILD_INTERFACE:${CMAKE_CURR
 target_link_libraries(protocol PUBLIC gRPC::grpc++ protobuf::libprotobuf)
 
 set(client_sources
-    src/batch.cc src/connection.cc src/layout.cc src/packing.cc src/recovery.cc src/session.cc
-    src/shared_link.cc src/stream.cc src/vector_env.cc)
+    src/batch.cc src/connection.cc src/fleet.cc src/layout.cc src/packing.cc src/placing.cc
+    src/recovery.cc src/roster.cc src/session.cc src/shared_link.cc src/stream.cc src/vector_env.cc)
 add_library(client STATIC ${client_sources})
 target_include_directories(client SYSTEM PRIVATE ${MSGPACK_INCLUDE_DIR})
 target_compile_definitions(client PRIVATE MSGPACK_NO_BOOST)

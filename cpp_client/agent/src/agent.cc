@@ -38,27 +38,6 @@ Architecture architecture_for(const Space& observation_space, const Space& actio
   return architecture;
 }
 
-// The count is the whole process's, and too slow to change at every action. So an agent holds it
-// for as long as it lives. With a thread for each core, acting would fight the environments for
-// them.
-class ThreadCount {
- public:
-  explicit ThreadCount(std::int64_t count) : changed_(set(static_cast<int>(count))) {}
-  ~ThreadCount() {
-    if (changed_) set(before_);
-  }
-
- private:
-  static bool set(int count) {
-    if (count == 0 || count == at::get_num_threads()) return false;
-    at::set_num_threads(count);
-    return true;
-  }
-
-  int before_ = at::get_num_threads();
-  bool changed_;
-};
-
 Array to_array(const Tensor& tensor) {
   const Tensor plain = tensor.detach().cpu().contiguous();
   const agentclient::DType dtype{plain.is_floating_point() ? 'f' : 'u',
@@ -94,6 +73,27 @@ void restore(const std::filesystem::path& path, const Stored& stored,
 }
 
 }  // namespace
+
+// The count is the whole process's, and too slow to change at every action. So an agent holds it
+// for as long as it lives. With a thread for each core, acting would fight the environments for
+// them.
+class ThreadCount {
+ public:
+  explicit ThreadCount(std::int64_t count) : changed_(set(static_cast<int>(count))) {}
+  ~ThreadCount() {
+    if (changed_) set(before_);
+  }
+
+ private:
+  static bool set(int count) {
+    if (count == 0 || count == at::get_num_threads()) return false;
+    at::set_num_threads(count);
+    return true;
+  }
+
+  int before_ = at::get_num_threads();
+  bool changed_;
+};
 
 struct Agent::Parts {
   Parts(const Space& observation_space, const Space& action_space, const Settings& given)

@@ -36,18 +36,23 @@ std::string read_token(std::string token) {
 }
 
 bool is_loopback(const std::string& address) {
-  const std::size_t colon = address.rfind(':');
-  const std::string host = address.substr(0, colon), port = address.substr(colon + 1);
-  if (colon == std::string::npos || host.empty() || port.empty() || port.size() > 5 ||
-      port.find_first_not_of("0123456789") != std::string::npos ||
-      host.find('/') != std::string::npos) {
-    throw RefusedError("an address is HOST:PORT, such as 127.0.0.1:50051, but got " +
-                       printable(address));
-  }
+  const std::string host = host_of(address);
   return host.starts_with("127.") || host == "localhost" || host == "[::1]";
 }
 
 }  // namespace
+
+std::string host_of(const std::string& address, const std::string& where) {
+  const std::size_t colon = address.rfind(':');
+  std::string host = address.substr(0, colon), port = address.substr(colon + 1);
+  if (colon == std::string::npos || host.empty() || port.empty() || port.size() > 5 ||
+      port.find_first_not_of("0123456789") != std::string::npos ||
+      std::ranges::any_of(host, [](char c) { return c <= ' ' || c > '~' || c == '/'; })) {
+    throw RefusedError(where + "an address is HOST:PORT, such as 127.0.0.1:50051, but got " +
+                       printable(address));
+  }
+  return host;
+}
 
 Connection::Connection(std::string address, const Options& options)
     : address(std::move(address)),
@@ -83,6 +88,10 @@ void Connection::authorize(grpc::ClientContext& context) const {
 
 pb::Server Connection::describe() {
   grpc::ClientContext context;
+  return describe(context);
+}
+
+pb::Server Connection::describe(grpc::ClientContext& context) {
   authorize(context);
   context.set_deadline(std::chrono::system_clock::now() +
                        std::chrono::milliseconds(static_cast<int>(1000 * timeout_)));

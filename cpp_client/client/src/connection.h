@@ -17,6 +17,7 @@ class Connection {
   Connection(std::string address, const Options& options);
 
   pb::Server describe();
+  pb::Server describe(grpc::ClientContext& context);
   void authorize(grpc::ClientContext& context) const;
   [[noreturn]] void fail(const grpc::Status& status, bool connected) const;
 
@@ -28,6 +29,9 @@ class Connection {
   bool tls_;
   double timeout_;
 };
+
+// Throws RefusedError, whose message begins with `where`, if it is not HOST:PORT.
+std::string host_of(const std::string& address, const std::string& where = {});
 
 // Throws the RemoteError that a Failure stands for.
 [[noreturn]] void throw_failure(const pb::Failure& failure);

@@ -4,9 +4,10 @@
 
 namespace agentclient {
 
-void Recovery::replace(Session& session, const Batch& batch, Worker& worker, EnvError error) {
+void Recovery::replace(Fleet& fleet, const Batch& batch, Worker& worker,
+                       std::exception_ptr failure) {
   while (true) {
-    count(worker, error);
+    const EnvError error = reopen(fleet, worker, failure);
     if (options_.on_restart) options_.on_restart(error);
     ++restarts;
     Value::List observations, seeds;
@@ -20,16 +21,33 @@ void Recovery::replace(Session& session, const Batch& batch, Worker& worker, Env
     recover.set_cause(error.what());
     recover.set_observations(pack(observations));
     recover.set_seeds(pack(seeds));
-    recover.set_restarts(++restarts_of_[worker.index]);
+    recover.set_restarts(++restarts_of_[fleet.number_of(worker)]);
     try {
-      session.restart(worker);
-      session.post(worker, command);
-      session.finish(worker);
+      if (!std::exchange(worker.moved, {})) worker.session->restart(worker);
+      worker.session->post(worker, command);
+      worker.session->finish(worker);
       return;
-    } catch (const EnvError& another) {
-      error = another;
+    } catch (const EnvError&) {
+      failure = std::current_exception();
+    } catch (const ServerUnavailableError&) {
+      failure = std::current_exception();
     }
   }
+}
+
+// Counts the failure, and finds the worker another server if it has lost its own.
+EnvError Recovery::reopen(Fleet& fleet, Worker& worker, const std::exception_ptr& failure) {
+  EnvError error(EnvError::Kind::kCrashed, what(failure), {}, "");
+  try {
+    std::rethrow_exception(failure);
+  } catch (const EnvError& own) {
+    count(worker, error = own);
+  } catch (const MovedError&) {  // It has one already, through no fault of its own.
+  } catch (const ServerUnavailableError& loss) {
+    fleet.evacuate(worker, loss);
+    count(worker, error);
+  }
+  return error;
 }
 
 void Recovery::count(const Worker& worker, const EnvError& error) {

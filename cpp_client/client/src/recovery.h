@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "batch.h"
-#include "session.h"
+#include "fleet.h"
 
 namespace agentclient {
 
@@ -15,7 +15,8 @@ class Recovery {
       : options_(options), envs_(options.num_envs), restarts_of_(options.num_envs) {}
 
   // Gives `worker` a new process, or throws the failure that is one too many.
-  void replace(Session& session, const Batch& batch, Worker& worker, EnvError error);
+  // `failure` is an EnvError or a ServerUnavailableError.
+  void replace(Fleet& fleet, const Batch& batch, Worker& worker, std::exception_ptr failure);
   void note_seed(int env, const Value& seed);
   // An environment that completes an episode has a clean record again.
   void note_result(int env, bool ended);
@@ -29,6 +30,7 @@ class Recovery {
     bool cut_short = false;  // Its next episode's end is only a report of failure.
   };
 
+  EnvError reopen(Fleet& fleet, Worker& worker, const std::exception_ptr& failure);
   void count(const Worker& worker, const EnvError& error);
 
   Options options_;

@@ -1,5 +1,6 @@
 #include "session.h"
 
+#include <algorithm>
 #include <limits>
 
 namespace agentclient {
@@ -13,56 +14,71 @@ constexpr double kStopSeconds = 10;
 
 Session::Session(const std::string& address, const Options& options)
     : transport(options.transport), timeout_(options.timeout), connection_(address, options) {
-  if (options.num_envs < 1 || options.workers < 0 || !(options.timeout >= 0)) {
-    throw RefusedError("num_envs must be at least 1, and workers and timeout at least 0");
-  }
   // This also tells a server that is absent from one that is slow.
   cores_ = connection_.describe().cpus();
   stream_ = std::make_unique<Stream>(connection_);
+}
+
+std::vector<Worker> Session::open(const std::string& address, const Options& options,
+                                  const pb::Vector& vector) {
+  const auto session = std::make_shared<Session>(address, options);
   pb::Request request;
   pb::Open& open = *request.mutable_open();
   open.set_protocol_version(kProtocolVersion);
   open.set_env(options.env);
   open.set_render_mode(options.render_mode);
   open.set_timeout_seconds(options.timeout);
-  open.mutable_vector()->set_num_envs(options.num_envs);
-  open.mutable_vector()->set_workers(options.workers);
+  *open.mutable_vector() = vector;
   open.mutable_vector()->set_autoreset(static_cast<pb::Vector::Autoreset>(options.autoreset));
 
-  const pb::Opened opened = ask(request).opened();
-  environment = read_environment(opened.environment());
-  stream_->max_message =
+  const pb::Opened opened = session->ask(request).opened();
+  session->environment = read_environment(opened.environment());
+  session->stream_->max_message =
       std::min<std::size_t>(opened.max_message_bytes(), std::numeric_limits<int>::max());
-  std::int64_t next_env = 0;
+  std::vector<Worker> workers;
+  std::int64_t next_env = vector.first_env();
   for (const pb::Worker& offer : opened.workers()) {
     if (offer.first_env() != next_env || offer.num_envs() == 0)
       throw std::invalid_argument("its workers' environments are not consecutive");
     next_env += offer.num_envs();
     Worker& worker = workers.emplace_back();
+    worker.session = session;
     worker.index = workers.size() - 1;
     worker.first_env = static_cast<int>(offer.first_env());
     worker.num_envs = static_cast<int>(offer.num_envs());
   }
-  if (next_env != options.num_envs)
+  const auto& sizes = vector.worker_sizes();
+  const auto is_as_asked = [](std::int64_t size, const Worker& each) {
+    return each.num_envs == size;
+  };
+  if (next_env - vector.first_env() != vector.num_envs() ||
+      !(sizes.empty() ||
+        std::equal(sizes.begin(), sizes.end(), workers.begin(), workers.end(), is_as_asked)))
     throw std::invalid_argument("it opened another number of environments than was asked for");
+  session->connect_all(workers, opened);
+  return workers;
+}
 
-  const auto connect_all = [&](Transport chosen) {
+void Session::connect_all(std::vector<Worker>& workers, const pb::Opened& opened) {
+  may_spin_ = workers.size() < cores_;
+  const Transport wanted = transport;
+  const auto connect_by = [&](Transport chosen) {
     transport = chosen;
     for (Worker& worker : workers) connect(worker, opened.workers(static_cast<int>(worker.index)));
   };
   try {
-    connect_all(options.transport == Transport::kGrpc ? Transport::kGrpc : Transport::kShm);
+    connect_by(wanted == Transport::kGrpc ? Transport::kGrpc : Transport::kShm);
   } catch (const std::runtime_error& error) {
-    if (options.transport == Transport::kShm)
-      throw RefusedError("no shared memory with " + address + ": " + error.what());
-    connect_all(Transport::kGrpc);
+    if (wanted == Transport::kShm)
+      throw RefusedError("no shared memory with " + address() + ": " + error.what());
+    connect_by(Transport::kGrpc);
   }
 }
 
 void Session::connect(Worker& worker, const pb::Worker& offer) {
   const Layout layout(offer.layout(), environment, worker.num_envs, stream_->max_message);
   worker.link = transport == Transport::kShm
-                    ? attach(offer.ticket(), layout, stream_->max_message, workers.size() < cores_)
+                    ? attach(offer.ticket(), layout, stream_->max_message, may_spin_)
                     : stream_->link(worker.index, layout);
   worker.layout = layout;
   worker.death.reset();
@@ -87,10 +103,11 @@ void Session::check_size(const Worker& worker, const pb::Command& command) const
 
 void Session::post(Worker& worker, const pb::Command& command) {
   worker.deadline = deadline_in(timeout_);
-  if (!worker.death) worker.link->post(command);
+  if (!worker.death && !worker.moved) worker.link->post(command);
 }
 
 pb::Result Session::finish(Worker& worker) {
+  if (worker.moved) throw MovedError(*worker.moved);
   if (worker.death) throw_failure(*worker.death);
   worker.link->wait(worker.deadline);
   std::optional<pb::Result> result = worker.link->take();
@@ -102,16 +119,6 @@ pb::Result Session::finish(Worker& worker) {
   if (!result || failure.kind() == pb::Failure::CRASHED || failure.kind() == pb::Failure::TIMED_OUT)
     worker.death = failure;
   throw_failure(failure);
-}
-
-void Session::wait_any(const std::vector<Worker*>& busy, Deadline deadline) {
-  std::vector<Link*> links;
-  for (const Worker* worker : busy) {
-    links.push_back(worker->link.get());
-    deadline = std::min(deadline,
-                        worker->death || worker->link->ready() ? Clock::now() : worker->deadline);
-  }
-  transport == Transport::kShm ? sleep_on(links, deadline) : stream_->receive(deadline);
 }
 
 void Session::restart(Worker& worker) {

@@ -117,7 +117,7 @@ void Stream::pump_until(Condition done, Deadline deadline) {
 }
 
 void Stream::receive(Deadline deadline) {
-  while (!ended_ && pump(deadline)) deadline = Clock::now();
+  while (!ended_ && pump(deadline)) deadline = Deadline();
 }
 
 void Stream::write(const pb::Request& request) {
@@ -139,7 +139,8 @@ std::unique_ptr<Link> Stream::link(std::uint32_t worker, const Layout& layout) {
   return std::make_unique<StreamLink>(*this, worker, layout);
 }
 
-void Stream::flush(bool first_ready) {
+void Stream::flush(bool first_ready) try {
+  if (posted_.empty()) return;
   pb::Request request;
   pb::Commands& run = *request.mutable_commands();
   std::size_t size = 0;
@@ -155,7 +156,8 @@ void Stream::flush(bool first_ready) {
     size += more;
   }
   run.set_first_ready(first_ready);
-  if (size > 0) write(request);
+  write(request);
+} catch (const ServerUnavailableError&) {  // Whoever waits for a result will hear of it.
 }
 
 }  // namespace agentclient

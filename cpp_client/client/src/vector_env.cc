@@ -8,9 +8,9 @@
 #include <tuple>
 
 #include "batch.h"
+#include "fleet.h"
 #include "packing.h"
 #include "recovery.h"
-#include "session.h"
 
 namespace agentclient {
 namespace {
@@ -30,20 +30,21 @@ auto blaming_the_server(Work work) {
 // A vector's workers, driven together.
 class VectorEnv::Pool {
  public:
-  Pool(const std::string& address, const Options& options)
-      : session(address, options),
+  Pool(const std::vector<std::string>& addresses, bool only, const Options& options)
+      : fleet(addresses, only, options),
         recovery(options),
         restarts_(options.restart_on_failure),
         autoresets_(options.autoreset != Autoreset::kDisabled),
-        action_leaves_(session.environment.action_space.leaves()),
-        batch_(session.environment.observation_space, options.num_envs),
+        action_leaves_(fleet.environment.action_space.leaves()),
+        batch_(fleet.environment.observation_space, options.num_envs),
         states_(options.num_envs, State::kNeedsReset),
-        orders_(session.workers.size()) {}
+        orders_(fleet.workers.size()) {}
 
   template <class Work>
   auto guard(Work work) {
     if (broken_) throw ProtocolError("the session has ended: the server broke the protocol");
     try {
+      blaming_the_server([&] { fleet.bring_home(); });
       return blaming_the_server(work);
     } catch (const ProtocolError&) {
       broken_ = true;
@@ -58,10 +59,10 @@ class VectorEnv::Pool {
     std::vector<std::pair<Worker*, Order>> orders;
     for (const auto& [worker, positions] : by_worker(envs)) {
       orders.emplace_back(worker, make_order(*worker, action_leaves_, actions, envs, positions));
-      session.check_size(*worker, orders.back().second.command);
+      worker->session->check_size(*worker, orders.back().second.command);
     }
     for (auto& [worker, order] : orders) enqueue(*worker, std::move(order));
-    session.flush(first_ready);
+    fleet.flush(first_ready);
   }
 
   Step receive(int min_envs) {
@@ -70,10 +71,9 @@ class VectorEnv::Pool {
                          " environments have been sent an action");
     }
     for (std::vector<Worker*> busy = busy_workers(); !busy.empty(); busy = busy_workers()) {
-      session.wait_any(busy, count(State::kArrived) < min_envs ? Deadline::max() : Clock::now());
+      fleet.wait_any(busy, count(State::kArrived) < min_envs ? Deadline::max() : Clock::now());
       for (Worker* worker : busy) {
-        if (worker->death || worker->link->ready() || worker->deadline <= Clock::now())
-          collect(*worker);
+        if (worker->is_due()) collect(*worker);
       }
       if (count(State::kArrived) >= min_envs) break;
     }
@@ -113,7 +113,7 @@ class VectorEnv::Pool {
       }
       reset.set_seeds(pack(seeds));
       reset.set_options(pack(Value::List(positions.size(), options)));
-      session.check_size(*worker, order.command);
+      worker->session->check_size(*worker, order.command);
     }
     for (auto& [worker, order] : orders) enqueue(*worker, std::move(order));
     return receive_all();
@@ -122,10 +122,11 @@ class VectorEnv::Pool {
   // Asks one worker after another, so that a failure leaves nothing unanswered.
   std::vector<Value> ask_all(const pb::Command& command) {
     std::vector<Value> answers;
-    for (Worker& worker : session.workers) {
-      if (command.has_close() && (worker.death || !orders_[worker.index].empty())) continue;
-      session.post(worker, command);
-      const Value some = unpack(session.finish(worker).values());
+    for (Worker& worker : fleet.workers) {
+      if (command.has_close() && (worker.death || worker.moved || !orders_of(worker).empty()))
+        continue;
+      worker.session->post(worker, command);
+      const Value some = unpack(answer(worker, command).values());
       answers.insert(answers.end(), some.list().begin(), some.list().end());
     }
     return answers;
@@ -138,7 +139,7 @@ class VectorEnv::Pool {
 
   int num_envs() const { return static_cast<int>(states_.size()); }
 
-  Session session;
+  Fleet fleet;
   Recovery recovery;
   const pid_t owner = getpid();
 
@@ -146,6 +147,8 @@ class VectorEnv::Pool {
   enum class State { kNeedsReset, kIdle, kAwaited, kArrived };
 
   std::ptrdiff_t count(State state) const { return std::ranges::count(states_, state); }
+
+  std::deque<Order>& orders_of(const Worker& worker) { return orders_[fleet.number_of(worker)]; }
 
   std::vector<int> checked(std::vector<int> envs) const {
     if (envs.empty()) {
@@ -183,7 +186,7 @@ class VectorEnv::Pool {
     std::iota(positions.begin(), positions.end(), 0);
     std::ranges::sort(positions, {}, [&](std::size_t at) { return envs[at]; });
     std::vector<std::pair<Worker*, std::vector<std::size_t>>> shares;
-    Worker* worker = session.workers.data();
+    Worker* worker = fleet.workers.data();
     for (const std::size_t at : positions) {
       while (envs[at] >= worker->first_env + worker->num_envs) ++worker;
       if (shares.empty() || shares.back().first != worker) shares.emplace_back().first = worker;
@@ -194,29 +197,29 @@ class VectorEnv::Pool {
 
   std::vector<Worker*> busy_workers() {
     std::vector<Worker*> busy;
-    for (Worker& worker : session.workers) {
-      if (!orders_[worker.index].empty()) busy.push_back(&worker);
+    for (Worker& worker : fleet.workers) {
+      if (!orders_of(worker).empty()) busy.push_back(&worker);
     }
     return busy;
   }
 
   void enqueue(Worker& worker, Order order) {
     for (const int env : order.envs) states_[env] = State::kAwaited;
-    orders_[worker.index].push_back(std::move(order));
-    if (orders_[worker.index].size() == 1) post_next(worker);
+    orders_of(worker).push_back(std::move(order));
+    if (orders_of(worker).size() == 1) post_next(worker);
   }
 
   void post_next(Worker& worker) {
-    const Order& order = orders_[worker.index].front();
+    const Order& order = orders_of(worker).front();
     order.write_frame(worker);
-    session.post(worker, order.command);
+    worker.session->post(worker, order.command);
   }
 
   // Waits for the worker's present order, and posts its next one.
   void collect(Worker& worker) {
-    std::deque<Order>& orders = orders_[worker.index];
+    std::deque<Order>& orders = orders_of(worker);
     try {
-      batch_.gather(worker, orders.front().envs, finish(worker));
+      batch_.gather(worker, orders.front().envs, answer(worker, orders.front().command));
     } catch (const RemoteError&) {
       for (const Order& lost : std::exchange(orders, {})) {
         for (const int env : lost.envs) states_[env] = State::kNeedsReset;
@@ -230,19 +233,22 @@ class VectorEnv::Pool {
     orders.pop_front();
     if (!orders.empty()) {
       post_next(worker);
-      session.flush(true);
+      fleet.flush(true);
     }
   }
 
-  pb::Result finish(Worker& worker) {
+  pb::Result answer(Worker& worker, const pb::Command& command) {
     while (true) {
       try {
-        return session.finish(worker);
-      } catch (const EnvError& error) {
-        if (!restarts_) throw;
-        recovery.replace(session, batch_, worker, error);
-        post_next(worker);  // A recovered group answers a step without taking it.
+        return worker.session->finish(worker);
+      } catch (const EnvError&) {
+        if (!restarts_ || !(command.has_step() || command.has_reset())) throw;
+        recovery.replace(fleet, batch_, worker, std::current_exception());
+      } catch (const ServerUnavailableError&) {
+        if (!restarts_ || command.has_close()) throw;
+        recovery.replace(fleet, batch_, worker, std::current_exception());
       }
+      worker.session->post(worker, command);  // A recovered group answers a step without taking it.
     }
   }
 
@@ -273,8 +279,23 @@ std::vector<Environment> describe(const std::string& address, const Options& opt
   return environments;
 }
 
+std::vector<std::string> find_servers(const std::vector<std::string>& addresses,
+                                      const Options& options) {
+  std::vector<std::string> found;
+  for (const Answer& answer : gather(addresses, options)) {
+    if (answer.server) found.push_back(answer.address);
+  }
+  return found;
+}
+
 VectorEnv::VectorEnv(const std::string& address, const Options& options)
-    : pool_(blaming_the_server([&] { return std::make_unique<Pool>(address, options); })) {}
+    : pool_(blaming_the_server([&] {
+        return std::make_unique<Pool>(std::vector{address},
+                                      !address.starts_with('@') && options.servers < 1, options);
+      })) {}
+VectorEnv::VectorEnv(const std::vector<std::string>& addresses, const Options& options)
+    : pool_(blaming_the_server([&] { return std::make_unique<Pool>(addresses, false, options); })) {
+}
 VectorEnv::VectorEnv(VectorEnv&&) noexcept = default;
 VectorEnv& VectorEnv::operator=(VectorEnv&&) noexcept = default;
 
@@ -290,9 +311,9 @@ VectorEnv::Pool& VectorEnv::pool() const {
   return *pool_;
 }
 
-const Environment& VectorEnv::environment() const { return pool().session.environment; }
+const Environment& VectorEnv::environment() const { return pool().fleet.environment; }
 int VectorEnv::num_envs() const { return pool().num_envs(); }
-Transport VectorEnv::transport() const { return pool().session.transport; }
+Transport VectorEnv::transport() const { return pool().fleet.transport(); }
 int VectorEnv::restarts() const { return pool().recovery.restarts; }
 
 Step VectorEnv::reset(std::optional<std::int64_t> seed, const Value& options,

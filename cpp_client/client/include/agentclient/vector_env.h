@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,7 +15,7 @@
 
 namespace agentclient {
 
-enum class Transport { kAuto, kShm, kGrpc };
+enum class Transport { kAuto, kShm, kGrpc, kMixed };  // The last is only ever reported.
 enum class Autoreset { kNextStep, kSameStep, kDisabled };
 
 // Paths of PEM files. An empty `ca` trusts the public authorities.
@@ -26,7 +27,8 @@ struct Tls {
 struct Options {
   std::string env;
   int num_envs = 1;
-  int workers = 0;  // 0 lets the server choose.
+  int servers = 0;  // How many to wait for.
+  int workers = 0;  // On each server. 0 lets it choose.
   Autoreset autoreset = Autoreset::kNextStep;
   Transport transport = Transport::kAuto;
   std::string render_mode;
@@ -36,6 +38,7 @@ struct Options {
   bool restart_on_failure = false;
   int max_restarts = 10;
   std::function<void(const EnvError&)> on_restart;
+  std::function<void(const std::string&)> on_notice;  // Of servers that go and come.
 };
 
 // The operator's `--env` and the options bound to it.
@@ -77,10 +80,18 @@ struct Step {
 // What a server offers. Of the options, only `token`, `tls` and `timeout` matter.
 std::vector<Environment> describe(const std::string& address, const Options& options = {});
 
-// A session, which ends with the object. Use it from one thread at a time.
+// Of the servers that these addresses, @FILEs and @DIRs name, those that answer. There is at least
+// one, or `options.servers`.
+std::vector<std::string> find_servers(const std::vector<std::string>& addresses,
+                                      const Options& options = {});
+
+// Environments on one server or many, which end with the object. Use it from one thread at a time.
 class VectorEnv {
  public:
   explicit VectorEnv(const std::string& address, const Options& options = {});
+  explicit VectorEnv(const std::vector<std::string>& addresses, const Options& options = {});
+  VectorEnv(std::initializer_list<std::string> addresses, const Options& options)
+      : VectorEnv(std::vector(addresses), options) {}
   VectorEnv(VectorEnv&&) noexcept;
   VectorEnv& operator=(VectorEnv&&) noexcept;
   ~VectorEnv();

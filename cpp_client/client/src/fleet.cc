@@ -1,0 +1,286 @@
+#include "fleet.h"
+
+#include <algorithm>
+#include <iterator>
+#include <thread>
+
+namespace agentclient {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr double kLongestPatience = 60;
+
+pb::Vector shape_of(std::span<const Worker> workers) {
+  pb::Vector vector;
+  vector.set_first_env(workers[0].first_env);
+  for (const Worker& worker : workers) {
+    vector.add_worker_sizes(worker.num_envs);
+    vector.set_num_envs(vector.num_envs() + worker.num_envs);
+  }
+  return vector;
+}
+
+// A worker that has moved fails with MovedError, so that it is briefed as after any restart.
+void move_into(std::span<Worker> workers, std::vector<Worker> stand_ins, const std::string& cause) {
+  for (std::size_t i = 0; i < workers.size(); ++i) {
+    std::swap(workers[i], stand_ins[i]);
+    workers[i].moved = cause;
+  }
+}
+
+}  // namespace
+
+Fleet::Fleet(std::vector<std::string> entries, bool only, Options options)
+    : entries_(std::move(entries)), only_(only), options_(std::move(options)) {
+  if (options_.num_envs < 1 || options_.workers < 0 || !(options_.timeout >= 0))
+    throw RefusedError("num_envs must be at least 1, and workers and timeout at least 0");
+  if (only_) {
+    pb::Vector all;
+    all.set_num_envs(options_.num_envs);
+    all.set_workers(options_.workers);
+    workers = Session::open(entries_[0], options_, all);
+  } else {
+    open();
+  }
+  environment = workers[0].session->environment;
+}
+
+void Fleet::open() {
+  const std::vector<Answer> answers = gather(entries_, options_);
+  const Answer& first = *std::ranges::find(answers, nullptr, &Answer::error);
+  model_ = {first.address,
+            choose(first.address, *first.server, options_.env, options_.env.empty(), nullptr)};
+  if (model_.environment.source().native_vector() && answers.size() > 1)
+    throw RefusedError("a native vector is one object, and cannot span several servers");
+  std::vector<Capacity> capacities;
+  for (const Answer& answer : answers) {
+    if (answer.error && !options_.restart_on_failure) std::rethrow_exception(answer.error);
+    if (answer.error) notice("going on without one server for now: " + what(answer.error));
+    const Answer& like = answer.server ? answer : first;  // What an absent one is taken to be.
+    capacities.push_back(capacity_of(*like.server, environment_at(like)));
+  }
+
+  const std::vector<int> counts = deal(options_.num_envs, 1, capacities);
+  std::vector<Wish> wishes, present;
+  for (int i = 0, next = 0; i < std::ssize(counts); next += counts[i++]) {
+    if (counts[i] == 0) continue;
+    pb::Vector& vector = wishes.emplace_back(Wish{answers[i], {}}).vector;
+    vector.set_first_env(next);
+    vector.set_num_envs(counts[i]);
+    const std::int64_t wanted = model_.environment.source().isolate() ? counts[i]
+                                : options_.workers > 0                ? options_.workers
+                                                                      : capacities[i].cpus;
+    if (answers[i].server) {
+      vector.set_workers(options_.workers);
+      present.push_back(wishes.back());
+      continue;
+    }
+    for (std::int64_t part = 0, parts = std::min<std::int64_t>(wanted, counts[i]); part < parts;
+         ++part)
+      vector.add_worker_sizes(counts[i] * (part + 1) / parts - counts[i] * part / parts);
+  }
+  workers = open_all(present);
+  for (const Wish& wish : wishes) {
+    if (wish.at.error) std::ranges::move(lodge(wish.vector, listed()), std::back_inserter(workers));
+  }
+  std::ranges::sort(workers, {}, &Worker::first_env);
+  for (auto begin = workers.begin(); const auto& [at, vector] : wishes) {
+    const int last = static_cast<int>(vector.first_env() + vector.num_envs() - 1);
+    const auto end = std::ranges::upper_bound(workers, last, {}, &Worker::first_env);
+    shares_.push_back({at.address, {std::exchange(begin, end), end}, !at.server});
+    if (!at.server) next_look_ = Clock::now();
+  }
+}
+
+// A session on each of these servers, all started at once, or none.
+std::vector<Worker> Fleet::open_all(const std::vector<Wish>& wishes) const {
+  std::vector<std::future<std::vector<Worker>>> openings;
+  for (const Wish& wish : wishes) {
+    Options options = options_;
+    options.env = environment_at(wish.at).name();
+    openings.push_back(
+        std::async(std::launch::async, Session::open, wish.at.address, options, wish.vector));
+  }
+  std::vector<Worker> opened;
+  for (auto& opening : openings) std::ranges::move(opening.get(), std::back_inserter(opened));
+  return opened;
+}
+
+pb::Environment Fleet::environment_at(const Answer& answer) const {
+  return choose(answer.address, *answer.server, model_.environment.name(), options_.env.empty(),
+                &model_);
+}
+
+// The servers that are known now. A file that is being rewritten is no reason to fail.
+std::vector<Answer> Fleet::listed() const {
+  try {
+    return read_roster(entries_, true);
+  } catch (const RefusedError&) {
+    return {};
+  }
+}
+
+// Those that answer, and offer our environment.
+std::vector<Answer> Fleet::fit(std::vector<Answer> answers) const {
+  survey(answers, options_, 1);
+  std::erase_if(answers, [&](const Answer& answer) {
+    try {
+      if (answer.server) environment_at(answer);
+      return !answer.server;
+    } catch (const RefusedError&) {
+      return true;
+    }
+  });
+  return answers;
+}
+
+// Workers of the wanted sizes, spread over whichever of the servers answer.
+std::vector<Worker> Fleet::lodge(const pb::Vector& wanted, std::vector<Answer> answers) const {
+  answers = fit(std::move(answers));
+  if (answers.empty()) throw RefusedError("no other server answers");
+  std::vector<Capacity> capacities;
+  for (const Answer& answer : answers) {
+    Capacity& capacity =
+        capacities.emplace_back(capacity_of(*answer.server, environment_at(answer)));
+    for (const Worker& worker : workers)
+      capacity.held += worker.session->address() == answer.address ? worker.num_envs : 0;
+  }
+  const auto& sizes = wanted.worker_sizes();
+  const std::vector<int> counts =
+      deal(sizes.size(), *std::max_element(sizes.begin(), sizes.end()), capacities);
+  std::vector<Wish> wishes;
+  std::uint32_t next = wanted.first_env();
+  for (int i = 0, taken = 0; i < std::ssize(counts); ++i) {
+    if (counts[i] == 0) continue;
+    pb::Vector& vector = wishes.emplace_back(Wish{answers[i], {}}).vector;
+    vector.set_first_env(next);
+    while (vector.worker_sizes_size() < counts[i]) {
+      vector.add_worker_sizes(sizes[taken]);
+      next += sizes[taken++];
+    }
+    vector.set_num_envs(next - vector.first_env());
+  }
+  return open_all(wishes);
+}
+
+void Fleet::evacuate(const Worker& worker, const ServerUnavailableError& error) {
+  if (only_) throw error;
+  const std::shared_ptr<Session> lost = worker.session;
+  const std::span stranded(std::ranges::find(workers, lost, &Worker::session),
+                           std::ranges::count(workers, lost, &Worker::session));
+  notice(std::string(error.what()) + "; moving its environments");
+  give_up_at_ = std::min(give_up_at_, deadline_in(options_.timeout));
+  std::vector<Answer> others = listed();
+  std::erase_if(others, [&](const Answer& each) { return each.address == lost->address(); });
+  for (;; others = listed()) {
+    try {
+      move_into(stranded, lodge(shape_of(stranded), others), error.what());
+      break;
+    } catch (const RemoteError& why_not) {
+      if (Clock::now() > give_up_at_)
+        throw ServerUnavailableError(
+            error.what() + ("; its environments have no place: " + std::string(why_not.what())));
+    }
+    std::this_thread::sleep_for(1s);
+  }
+  give_up_at_ = Deadline::max();
+  Share& share = *std::ranges::find_if(
+      shares_, [&](const Share& each) { return &each.workers.back() >= &worker; });
+  if (!std::exchange(share.displaced, true)) {
+    next_look_ = std::min(next_look_, deadline_in(share.patience));
+    share.patience = std::min(2 * share.patience, kLongestPatience);
+  }
+}
+
+void Fleet::bring_home() {
+  if (!homecoming_.valid()) {
+    if (next_look_ != Deadline::max() && Clock::now() >= next_look_) look_for_a_home();
+  } else if (homecoming_.wait_for(0s) == std::future_status::ready) {
+    auto [share, stand_ins] = homecoming_.get();
+    next_look_ = Clock::now() + (share ? 0s : 1s);
+    if (!share) return;
+    share->home = stand_ins[0].session->address();
+    share->displaced = false;
+    notice("using the server at " + share->home + " again");
+    move_into(share->workers, std::move(stand_ins), "moved to the server at " + share->home);
+  }
+}
+
+// Its own server will do for a share, and so will one that has come in its place.
+void Fleet::look_for_a_home() {
+  std::set<std::string> taken;
+  for (const Share& share : shares_) taken.insert(share.home);
+  std::vector<std::pair<Share*, Wish>> displaced;
+  for (Share& share : shares_) {
+    const std::string& host = share.workers[0].session->address();
+    const auto is_there = [&](const Worker& each) { return each.session->address() == host; };
+    if (std::ranges::all_of(share.workers, is_there) &&
+        (host == share.home || taken.insert(host).second)) {
+      share.home = host;  // It has that server to itself.
+      share.displaced = false;
+    }
+    if (share.displaced)
+      displaced.emplace_back(&share, Wish{{share.home, false, {}, {}}, shape_of(share.workers)});
+  }
+  for (const Worker& worker : workers) taken.insert(worker.session->address());
+  next_look_ = Deadline::max();
+  if (!displaced.empty())
+    homecoming_ = std::async(std::launch::async, &Fleet::find_home, this, displaced, taken);
+}
+
+Fleet::Homecoming Fleet::find_home(const std::vector<std::pair<Share*, Wish>>& displaced,
+                                   const std::set<std::string>& taken) const {
+  std::vector<Answer> candidates;
+  for (const auto& [share, wish] : displaced) candidates.push_back(wish.at);
+  for (const Answer& each : listed()) {
+    if (!taken.contains(each.address)) candidates.push_back(each);
+  }
+  for (const Answer& answer : fit(candidates)) {
+    for (const auto& [share, wish] : displaced) {
+      try {
+        if (answer.address == wish.at.address || !taken.contains(answer.address))
+          return {share, open_all({{answer, wish.vector}})};
+      } catch (const RemoteError&) {  // Perhaps next time.
+      }
+    }
+  }
+  return {};
+}
+
+void Fleet::notice(const std::string& news) const {
+  if (options_.on_notice) options_.on_notice(news);
+}
+
+void Fleet::flush(bool first_ready) {
+  for (const Worker& worker : workers) worker.session->flush(first_ready);
+}
+
+void Fleet::wait_any(const std::vector<Worker*>& busy, Deadline deadline) {
+  std::vector<Link*> attached;
+  std::set<Session*> streaming;
+  for (const Worker* worker : busy) {
+    if (worker->session->transport == Transport::kShm) {
+      attached.push_back(worker->link.get());
+    } else {
+      streaming.insert(worker->session.get());
+    }
+    deadline = std::min(deadline, worker->is_due() ? Clock::now() : worker->deadline);
+  }
+  if (streaming.empty()) return sleep_on(attached, deadline);
+  if (streaming.size() == 1 && attached.empty()) return (*streaming.begin())->receive(deadline);
+  // gRPC has no descriptor to sleep on beside others, so we look at each in turn.
+  for (;; std::this_thread::sleep_for(50us)) {
+    for (Session* session : streaming) session->receive(Deadline());
+    if (!attached.empty()) sleep_on(attached, Clock::now());
+    if (std::ranges::any_of(busy, &Worker::is_due) || Clock::now() >= deadline) return;
+  }
+}
+
+Transport Fleet::transport() const {
+  const Transport first = workers[0].session->transport;
+  const auto agrees = [&](const Worker& each) { return each.session->transport == first; };
+  return std::ranges::all_of(workers, agrees) ? first : Transport::kMixed;
+}
+
+}  // namespace agentclient

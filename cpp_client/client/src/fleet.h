@@ -1,0 +1,73 @@
+// A vector's sessions: one on each server, and more while a lost server's workers lodge elsewhere.
+// It mirrors agentclient/fleet.py.
+#pragma once
+
+#include <future>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "placing.h"
+#include "roster.h"
+#include "session.h"
+
+namespace agentclient {
+
+class Fleet {
+ public:
+  // With `only`, there is one plain address. Nobody waits for that server, or stands in for it.
+  Fleet(std::vector<std::string> entries, bool only, Options options);
+
+  void flush(bool first_ready);
+  // Waits until one of the workers may be ready, or until the deadline.
+  void wait_any(const std::vector<Worker*>& busy, Deadline deadline);
+  // Moves the workers of a session that is lost. Throws if nobody takes them in time.
+  void evacuate(const Worker& worker, const ServerUnavailableError& error);
+  // Call often. It moves workers back to a server that has returned, and never waits for one.
+  void bring_home();
+  Transport transport() const;
+  std::size_t number_of(const Worker& worker) const { return &worker - workers.data(); }
+
+  Environment environment;
+  std::vector<Worker>
+      workers;  // Each keeps its place and its environments. Its session may change.
+
+ private:
+  // The workers that belong on one server.
+  struct Share {
+    std::string home;
+    std::span<Worker> workers;
+    bool displaced = false;
+    double patience = 1;  // In seconds. It grows, so that a server that flaps does less harm.
+  };
+  struct Wish {
+    Answer at;
+    pb::Vector vector;
+  };
+  struct Homecoming {
+    Share* share = nullptr;
+    std::vector<Worker> workers;
+  };
+
+  void open();
+  std::vector<Worker> open_all(const std::vector<Wish>& wishes) const;
+  pb::Environment environment_at(const Answer& answer) const;
+  std::vector<Answer> listed() const;
+  std::vector<Answer> fit(std::vector<Answer> answers) const;
+  std::vector<Worker> lodge(const pb::Vector& wanted, std::vector<Answer> answers) const;
+  void look_for_a_home();
+  Homecoming find_home(const std::vector<std::pair<Share*, Wish>>& displaced,
+                       const std::set<std::string>& taken) const;
+  void notice(const std::string& news) const;
+
+  std::vector<std::string> entries_;
+  bool only_;
+  Options options_;
+  Offer model_;
+  std::vector<Share> shares_;
+  Deadline next_look_ = Deadline::max();
+  Deadline give_up_at_ = Deadline::max();  // On finding a place for lost workers.
+  std::future<Homecoming> homecoming_;     // Last, because its thread reads the members above.
+};
+
+}  // namespace agentclient

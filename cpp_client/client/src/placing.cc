@@ -1,0 +1,61 @@
+#include "placing.h"
+
+#include <algorithm>
+
+#include "packing.h"
+
+namespace agentclient {
+
+Capacity capacity_of(const pb::Server& server, const pb::Environment& environment) {
+  const auto left = [](const pb::Usage& usage) {
+    return std::int64_t{usage.limit()} - usage.used();
+  };
+  const std::int64_t envs = left(server.envs()), workers = left(server.workers());
+  const std::int64_t room = environment.source().isolate() ? std::min(envs, workers) : envs;
+  return {std::max(server.cpus(), 1U), left(server.sessions()) > 0 && workers > 0 ? room : 0};
+}
+
+std::vector<int> deal(int groups, std::int64_t size, const std::vector<Capacity>& capacities) {
+  std::vector<int> counts(capacities.size());
+  for (int dealt = 0; dealt < groups; ++dealt) {
+    int* best = nullptr;
+    double least = 0;
+    for (std::size_t i = 0; i < counts.size(); ++i) {
+      const auto [cpus, room, held] = capacities[i];
+      const std::int64_t more = (counts[i] + 1) * size;
+      const double load = static_cast<double>(held + more) / static_cast<double>(cpus);
+      if (more <= room && (!best || load < least))
+        std::tie(best, least) = std::pair(&counts[i], load);
+    }
+    if (!best) {
+      throw RefusedError("there is no room for " + std::to_string(groups * size) +
+                         " environments within the servers' --max-envs, --max-workers and "
+                         "--max-sessions");
+    }
+    ++*best;
+  }
+  return counts;
+}
+
+pb::Environment choose(const std::string& address, const pb::Server& server,
+                       const std::string& name, bool fall_back, const Offer* model) {
+  const auto& offered = server.environments();
+  const auto named = std::find_if(offered.begin(), offered.end(),
+                                  [&](const pb::Environment& each) { return each.name() == name; });
+  if (offered.empty()) throw RefusedError("the server at " + address + " offers nothing");
+  const pb::Environment& theirs = named == offered.end() ? offered[0] : *named;
+  const auto kind = [](const pb::Environment& each) {
+    return std::tuple(each.observation_space().SerializeAsString(),
+                      each.action_space().SerializeAsString(), each.source().native_vector());
+  };
+  if (model && kind(theirs) != kind(model->environment)) {
+    throw RefusedError(printable("a vector's servers must have the same spaces, but " +
+                                 model->environment.name() + " at " + model->address +
+                                 " differs from " + theirs.name() + " at " + address));
+  }
+  if (named == offered.end() && !fall_back)
+    throw RefusedError("the server at " + address + " offers no environment " + printable(name));
+  return theirs;
+}
+
+}  // namespace agentclient

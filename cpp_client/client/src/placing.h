@@ -1,0 +1,34 @@
+// Which server is to hold which environments. It mirrors agentclient/placing.py.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "layout.h"
+
+namespace agentclient {
+
+struct Capacity {
+  std::int64_t cpus = 1;
+  std::int64_t room = 0;  // For more environments.
+  std::int64_t held = 0;  // Of this vector's.
+};
+
+Capacity capacity_of(const pb::Server& server, const pb::Environment& environment);
+
+// How many groups of `size` environments each server gets, so that all cores are as busy.
+std::vector<int> deal(int groups, std::int64_t size, const std::vector<Capacity>& capacities);
+
+// An environment, and the server that offers it.
+struct Offer {
+  std::string address;
+  pb::Environment environment;
+};
+
+// The server's environment of that name. Failing that its first, if it may `fall_back`. Throws
+// RefusedError if there is none, or if its spaces are not those of `model`.
+pb::Environment choose(const std::string& address, const pb::Server& server,
+                       const std::string& name, bool fall_back, const Offer* model);
+
+}  // namespace agentclient
