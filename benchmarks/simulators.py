@@ -36,3 +36,19 @@ class Slow(gymnasium.Wrapper[Any, Any, Any, Any]):
     def step(self, action: Any) -> Any:
         time.sleep(0.0002)
         return super().step(action)
+
+
+class Sleeper(Blob):
+    """Sleeps 10 ms a step. With `heavy_tail`, that is the mean of a Pareto law of index 1.5."""
+
+    def __init__(self, heavy_tail: bool = False) -> None:
+        super().__init__(16)
+        self._heavy_tail = heavy_tail
+
+    def reset(self, *, seed: int | None = None, **_: Any) -> Any:
+        gymnasium.Env.reset(self, seed=seed)
+        return super().reset()
+
+    def step(self, action: Any) -> Any:
+        time.sleep(0.01 * ((1 + self.np_random.pareto(1.5)) / 3 if self._heavy_tail else 1))
+        return super().step(action)

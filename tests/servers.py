@@ -25,9 +25,9 @@ def fake(name):
 class Server:
     """The `envserver` command on a free loopback port."""
 
-    def __init__(self, *flags, program=BIN / "envserver", **options):
+    def __init__(self, *flags, program=BIN / "envserver", before=(), **options):
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
-        command = [program, "--port", "0", *map(str, flags)]
+        command = [*before, program, "--port", "0", *map(str, flags)]
         self.process = subprocess.Popen(command, stdout=self._log, stderr=self._log, **options)
         eventually(lambda: "listening on" in self.log or self.process.poll() is not None, 120)
         assert "listening on" in self.log, self.log
