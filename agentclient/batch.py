@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 
 from agentclient.errors import RefusedError
 from agentclient.worker import Worker
+from envserver.wire.cells import SCALAR_TAGS
 from envserver.wire.tree import Tree
+
+_REWARD_TYPES = {tag: np.dtype(kind) for kind, tag in SCALAR_TAGS.items()}
 
 
 class Batch:
@@ -38,6 +41,8 @@ class Batch:
                 self._columns[index][where] = np.fromiter(side["leaves"][index], object, count)
             else:
                 self._columns[index][where] = slot.rows[:count]
+        if tag := slots.rewards.tag[0]:  # A native vector's rewards have a dtype of their own.
+            self.rewards = self.rewards.astype(_REWARD_TYPES.get(tag, np.float64), copy=False)
         self.rewards[where] = slots.rewards.rows[:count]
         self.terminated[where] = slots.terminated.rows[:count]
         self.truncated[where] = slots.truncated.rows[:count]

@@ -12,7 +12,7 @@ from envserver.failures import RefusedError, UnsendableError
 from envserver.group import Outcome, Transition
 from envserver.native import Batch
 from envserver.sides import pack_side, read_side
-from envserver.wire.cells import cell, tree_cell
+from envserver.wire.cells import SCALAR_TAGS, cell, tree_cell
 from envserver.wire.layout import Slots
 from envserver.wire.table import tabulate
 from envserver.wire.tree import Leaf, Tree
@@ -135,6 +135,8 @@ class VectorFrames:
                     None, f"returned {name} of shape {np.shape(column)}, not {slot.rows.shape}"
                 )
         slots.rewards.rows[:] = rewards
+        if type(rewards) is np.ndarray:
+            slots.rewards.tag[0] = SCALAR_TAGS.get(rewards.dtype.type, 0)
         slots.terminated.rows[:] = terminated
         slots.truncated.rows[:] = truncated
         return pack_side(side) if side else b""

@@ -20,6 +20,7 @@ SCALAR_TYPES: tuple[Any, ...] = (
     *(np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64),
     *(np.float32, np.float64),
 )
+SCALAR_TAGS = {kind: tag for tag, kind in enumerate(SCALAR_TYPES) if tag}
 
 
 class Cell(Protocol):

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from envserver.wire.cells import SCALAR_TYPES
+from envserver.wire.cells import SCALAR_TAGS, SCALAR_TYPES
 
 # Gymnasium batches np.bool_ as objects, so it has no column.
-_TAGS = {kind: tag for tag, kind in enumerate(SCALAR_TYPES) if kind not in (None, np.bool_)}
+_TAGS = {kind: tag for kind, tag in SCALAR_TAGS.items() if kind is not np.bool_}
 _CODES = {"b1": "?", "f4": "f", "f8": "d"}
 _CODES |= {f"i{2**n}": "bhiq"[n] for n in range(4)} | {f"u{2**n}": "BHIQ"[n] for n in range(4)}
 

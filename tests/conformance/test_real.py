@@ -89,7 +89,8 @@ def test_real_vectors_match(real, transport, closing, env_id):
 class Highway(gymnasium.Wrapper):
     def reset(self, **options):
         observation, info = super().reset(**options)
-        del info["action"]  # An unseeded sample, in which two local ones differ too.
+        # They come from an unseeded sample, in which two local ones differ too.
+        del info["action"], info["rewards"]
         return observation, info
 
 
