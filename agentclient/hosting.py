@@ -48,7 +48,7 @@ class Host:
     def host(self) -> str:
         import ray
 
-        return str(ray.util.get_node_ip_address())
+        return str(ray.util.get_node_ip_address())  # type: ignore[no-untyped-call]
 
     def start(
         self, source: bytes, files: dict[str, bytes], secret: dict[str, bytes], flags: list[str]

@@ -82,7 +82,9 @@ class Target:
     def open_single(self, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
         if self.environment.HasField("native_autoreset"):
             return _VectorOfOne(self.open_vector(1, render_mode))
-        return make(**self.options(render_mode) | {"address": next(iter(self.request.present()))})
+        options = self.options(render_mode)
+        options["address"] = next(iter(self.request.present()))
+        return make(**options)
 
     def options(self, render_mode: str | None = None) -> dict[str, Any]:
         """The arguments that `make` and `make_vec` share."""

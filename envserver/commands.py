@@ -177,7 +177,8 @@ class SingleCommands(Commands):
         return self._frames.write(transition)
 
     def last_step(self) -> Iterable[tuple[int, Any, Any, Any]]:
-        return [(0, *self._transition[1:4])]
+        _, reward, terminated, truncated, _ = self._transition
+        return [(0, reward, terminated, truncated)]
 
     def _reset(self, rows: Sequence[int], seeds: list[Any], options: list[Any]) -> pb.Result:
         outcome = self.group.reset(rows, seeds, options)

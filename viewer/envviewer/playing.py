@@ -74,6 +74,10 @@ def _until(moment: float) -> float:
 
 
 class Game:
+    _steps: int
+    _total: float
+    _over: bool
+
     def __init__(self, env: Any, runs: Runs | None, tell: Tell) -> None:
         self._env = env
         self._runs = runs
