@@ -160,7 +160,7 @@ def test_runs_are_compared_and_their_policies_play(page, link, headless, runs):
 
     play_paused(page, link, "Puck")
     page.get_by_label("Actions").select_option("short")
-    expect(page.get_by_role("alert")).to_contain_text("trained on other observations")
+    expect(page.get_by_role("alert")).to_contain_text("trained on other actions")
     expect(page.get_by_label("Actions")).to_have_value("random")
 
 
