@@ -19,6 +19,7 @@ import fcntl
 import math
 import mmap
 import os
+import platform
 import select
 import socket
 import sys
@@ -40,6 +41,13 @@ FRAME, PROTOBUF = 0, 1
 # Waking a sleeper costs 30 to 100 µs. So an end spins for long enough to cover a small policy or a
 # gRPC round trip.
 _SPIN_SECONDS = 1e-3
+# On a busy virtual machine it can cost milliseconds. Were that to count against the spin, the two
+# ends would fall asleep on each other at every step from then on.
+_WAKING_SECONDS = 1e-2
+# A yield takes as long as thirty looks at the turn, and the turn may come meanwhile.
+_LOOKS_PER_YIELD = range(100)
+# x86 keeps stores in order, and loads too. It lets only a load overtake a store.
+_WEAKLY_ORDERED = platform.machine() != "x86_64"
 
 # With more processes than cores, the one that we wait for may need this very core. Before Python
 # 3.12, os.sched_yield keeps the GIL, and would stall a server's other sessions.
@@ -108,7 +116,8 @@ class Link:
         elif size:
             self._memory[_MESSAGE : _MESSAGE + size] = message
         words = self.words
-        self._release(), self._acquire()  # The message must be visible before the turn,
+        if _WEAKLY_ORDERED:
+            self._release(), self._acquire()  # The message must be visible before the turn,
         words[_TURN] = size << 2 | kind << 1 | self._other
         self._release(), self._acquire()  # and the turn before we look whether it sleeps.
         if words[self._other_asleep]:
@@ -132,15 +141,18 @@ class Link:
         words, end = self.words, self._end
         if words[_TURN] & 1 == end:
             return True
-        start = monotonic()
+        start = since = monotonic()
         while start > self._rest_until:
             _yield_core()
-            if (spun := monotonic() - start) > _SPIN_SECONDS:
-                self._note_wasted_spin(start, spun)
+            if (now := monotonic()) - since > _SPIN_SECONDS:
+                self._note_wasted_spin(now, now - since)
                 break
-            if words[_TURN] & 1 == end:
-                self._waste *= 0.95
-                return True
+            if words[self._other_asleep] and now - start < _WAKING_SECONDS:
+                since = now
+            for _ in _LOOKS_PER_YIELD:
+                if words[_TURN] & 1 == end:
+                    self._waste *= 0.95
+                    return True
         # As `sleep([self], deadline)`, which takes several microseconds longer.
         self.doze(True)
         while not (self.ready() or called_away()) and _poll(self._poller, deadline) is not None:
@@ -148,7 +160,7 @@ class Link:
         words[_ASLEEP[end]] = False
         return self.ready()
 
-    def _note_wasted_spin(self, start: float, spun: float) -> None:
+    def _note_wasted_spin(self, now: float, spun: float) -> None:
         """Now and then that is a learner's update. If it keeps happening, sleep at once a while.
 
         Either the other end is slow, or a busy stranger gets this core for a whole time slice at
@@ -156,14 +168,17 @@ class Link:
         """
         self._waste = min(self._waste + 1, 3)
         if self._waste > 2:
-            self._rest_until = start + 30 * min(spun, 5 * _SPIN_SECONDS)
+            self._rest_until = now + 30 * min(spun, 5 * _SPIN_SECONDS)
 
     def take(self) -> tuple[int, bytes]:
         """The kind and the bytes of the message that waits."""
         word = self.words[_TURN]
         if word & 1 != self._end:
             raise LinkClosedError
-        self._release(), self._acquire()
+        if _WEAKLY_ORDERED:
+            self._release(), self._acquire()
+        if word < 2:
+            return FRAME, b""
         size = word >> 2
         if size <= _FRAMES - _MESSAGE:
             return word >> 1 & 1, self._memory[_MESSAGE : _MESSAGE + size]

@@ -24,7 +24,7 @@ constexpr std::uint32_t kLinkVersion = 1;
 constexpr std::uint64_t kWorkersTurn = 1, kProtobuf = 2;
 constexpr std::size_t kTurn = 0, kDriverAsleep = 16, kWorkerAsleep = 32;
 constexpr std::size_t kMessage = 512, kFrames = 65536;
-constexpr Clock::duration kSpin = 1ms;
+constexpr Clock::duration kSpin = 1ms, kWaking = 10ms;
 
 void check(bool succeeded, const char* what) {
   if (!succeeded) throw std::system_error(errno, std::generic_category(), what);
@@ -126,13 +126,16 @@ class SharedLink : public Link {
 
   void wait(Deadline deadline) override {
     const Deadline start = Clock::now();
+    Deadline since = start;
     while (!ready() && start > rest_until_) {
       sched_yield();
-      if (const auto spun = Clock::now() - start; spun > kSpin) {
+      const Deadline now = Clock::now();
+      if (const auto spun = now - since; spun > kSpin) {
         waste_ = std::min(waste_ + 1, 3.0);
-        if (waste_ > 2) rest_until_ = start + 30 * std::min(spun, 5 * kSpin);
+        if (waste_ > 2) rest_until_ = now + 30 * std::min(spun, 5 * kSpin);
         break;
       }
+      if (word(kWorkerAsleep) && now - start < kWaking) since = now;
       if (ready()) waste_ *= 0.95;
     }
     if (!ready()) sleep_on(std::array<Link*, 1>{this}, deadline);
