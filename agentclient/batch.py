@@ -31,18 +31,30 @@ class Batch:
         self.rewards = np.zeros(num_envs, np.float64)
         self.terminated = np.zeros(num_envs, np.bool_)
         self.truncated = np.zeros(num_envs, np.bool_)
+        self.reward_type = np.dtype(np.float64)  # A native vector's rewards may have another.
+        arrays = [*self._columns, self.rewards, self.terminated, self.truncated]
+        fixed = all(leaf.dtype is not None for leaf in tree.leaves)
+        self._bytes = [each.reshape(-1).view(np.uint8).data for each in arrays] if fixed else []
 
     def gather(self, worker: Worker, envs: Sequence[int], side: dict[str, Any]) -> None:
         """Take in the worker's result frame, which holds results for `envs`."""
         slots, count = worker.slots, len(envs)
-        where = slice(envs.start, envs.stop) if isinstance(envs, range) else envs
+        if tag := slots.rewards.tag[0]:
+            self.reward_type = _REWARD_TYPES.get(tag, self.reward_type)
+        if (
+            envs is worker.envs and self._bytes
+        ):  # A memoryview copies five times quicker than NumPy.
+            sources: Any = (*slots.observations, slots.rewards, slots.terminated, slots.truncated)
+            for into, (_, data, _) in zip(self._bytes, sources, strict=True):
+                start = len(data) // count * envs[0]
+                into[start : start + len(data)] = data
+            return
+        where = list(envs)
         for index, slot in enumerate(slots.observations):
             if slot is None:
                 self._columns[index][where] = np.fromiter(side["leaves"][index], object, count)
             else:
                 self._columns[index][where] = slot.rows[:count]
-        if tag := slots.rewards.tag[0]:  # A native vector's rewards have a dtype of their own.
-            self.rewards = self.rewards.astype(_REWARD_TYPES.get(tag, np.float64), copy=False)
         self.rewards[where] = slots.rewards.rows[:count]
         self.terminated[where] = slots.terminated.rows[:count]
         self.truncated[where] = slots.truncated.rows[:count]

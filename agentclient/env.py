@@ -19,7 +19,7 @@ from agentclient.session import DEFAULT_TIMEOUT, Reach, Session, Transport
 from agentclient.specs import local_spec
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire import values
-from envserver.wire.cells import cell, tree_cell
+from envserver.wire.cells import TransitionCells, tree_cell
 from envserver.wire.link import FRAME
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
@@ -92,10 +92,7 @@ class RemoteEnv(gymnasium.Env[Any, Any]):
         slots = self._slots = worker.slots
         self.observation_space, self.action_space = worker.observations.space, worker.actions.space
         self._put_action = tree_cell(worker.actions, slots.actions).put
-        self._getters = (
-            tree_cell(worker.observations, slots.observations).get,
-            *(cell(slot).get for slot in (slots.rewards, slots.terminated, slots.truncated)),
-        )
+        self._get_transition = TransitionCells(worker.observations, slots).get
 
     @property
     def transport(self) -> str:
@@ -135,7 +132,7 @@ class RemoteEnv(gymnasium.Env[Any, Any]):
         side = self._run(commands.reset([], [seed], [options]))
         if self._worker.slots is not self._slots:
             self._follow_layout()
-        observation, *_, info = self._transition(side)
+        observation, *_, info = self._get_transition(self._sides.read(side) if side else None)
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
@@ -146,23 +143,9 @@ class RemoteEnv(gymnasium.Env[Any, Any]):
         try:
             worker.post(FRAME, side)
             side = worker.finish()
-            if side:
-                return self._transition(side)
-            observation, reward, terminated, truncated = self._getters
-            return observation(), reward(), terminated(), truncated(), {}
+            return self._get_transition(self._sides.read(side) if side else None)
         except BaseException as error:
             raise self._session.interrupted(error) from error.__cause__
-
-    def _transition(self, packed: bytes) -> tuple[Any, Any, Any, Any, Any]:
-        side = self._sides.read(packed) if packed else {}
-        observation, reward, terminated, truncated = self._getters
-        return (
-            side["observation"] if "observation" in side else observation(),
-            side["reward"] if "reward" in side else reward(),
-            side["terminated"] if "terminated" in side else terminated(),
-            side["truncated"] if "truncated" in side else truncated(),
-            side.get("info", {}),
-        )
 
     def render(self) -> Any:
         return self._ask(commands.render([]))
@@ -217,6 +200,6 @@ class RemoteEnv(gymnasium.Env[Any, Any]):
             raise self._session.interrupted(error) from error.__cause__
 
     def close(self) -> None:
-        for view_of_memory in ("_slots", "_put_action", "_getters"):
+        for view_of_memory in ("_slots", "_put_action", "_get_transition"):
             self.__dict__.pop(view_of_memory, None)
         self._session.close([self._worker])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -45,8 +46,7 @@ def batch_infos(
         native: dict[str, Any] = sides[0]["batched_infos"]
         return native
     if positions is None and (table := _one_table(sides)):
-        batched = {}
-        mask = np.ones(count, np.bool_)
+        batched, mask = {}, _all_true(count)
         for key, column in table.columns().items():
             batched[key], batched[f"_{key}"] = column, mask.copy()
         return batched
@@ -67,13 +67,19 @@ def batch_infos(
     return _batch(entries, count)
 
 
+@functools.lru_cache(maxsize=64)
+def _all_true(count: int) -> NDArray[np.bool_]:
+    return np.ones(count, np.bool_)
+
+
 def _one_table(sides: list[dict[str, Any]]) -> Table | None:
-    if not all("table" in side and "finals" not in side for side in sides):
-        return None
-    keys, tags, _ = sides[0]["table"]
-    if not all(side["table"][:2] == [keys, tags] for side in sides):
-        return None
-    return Table(keys, tags, b"".join([side["table"][2] for side in sides]))
+    rows = []
+    for side in sides:
+        if "table" not in side or "finals" in side or side["table"][:2] != sides[0]["table"][:2]:
+            return None
+        keys, tags, data = side["table"]
+        rows.append(data)
+    return Table(keys, tags, b"".join(rows))
 
 
 def _batch(entries: list[tuple[int, dict[Any, Any]]], count: int) -> dict[Any, Any]:

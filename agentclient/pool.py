@@ -78,7 +78,21 @@ class Pool:
         return envs
 
     @_guarded
+    def step(self, columns: list[Any]) -> list[Part]:
+        """`send_all` and `receive_all` in one."""
+        self._post_all(columns, False)
+        try:
+            return [self._collect(worker) for worker in self.workers]
+        except RemoteError:
+            self._abandon_steps()
+            raise
+
+    @_guarded
     def send_all(self, columns: list[Any], first_ready: bool) -> None:
+        self._post_all(columns, first_ready)
+        self._unreceived.fill(True)
+
+    def _post_all(self, columns: list[Any], first_ready: bool) -> None:
         if self._posted or self._arrived or self._unsound or not self._autoresets:
             self._check_may_step(range(self.num_envs))
         steps = []
@@ -90,14 +104,12 @@ class Pool:
             self._posted[worker] = step
             worker.post(FRAME, step[1])
         self.fleet.flush(first_ready)
-        self._unreceived.fill(True)
 
     @_guarded
     def receive_all(self) -> list[Part]:
         """The results of `send_all`, in order."""
         try:
-            while self._posted:
-                self._collect(next(iter(self._posted)))
+            self._settle(list(self._posted))
         except RemoteError:
             self._abandon_steps()
             raise
@@ -138,11 +150,11 @@ class Pool:
             )
         while True:
             for worker in self._due():
-                self._collect(worker)
+                self._arrived.append(self._collect(worker))
             if sum(len(part.envs) for part in self._arrived) >= min_envs:
                 break
             if len(self._posted) == 1:
-                self._collect(*self._posted)
+                self._arrived.append(self._collect(*self._posted))
             elif not any(worker.death for worker in self._posted):
                 deadline = min(worker.deadline for worker in self._posted)
                 sleep([worker.link for worker in self._posted], deadline)
@@ -163,11 +175,11 @@ class Pool:
                 worker.link.drain()
         return [w for w in self._posted if w.death or w.link.ready() or w.deadline <= now]
 
-    def _collect(self, worker: Worker) -> None:
+    def _collect(self, worker: Worker) -> Part:
         """Wait for the worker's step, and post its next one if that is queued."""
         envs, side = self._posted.pop(worker)
         try:
-            self._arrived.append(self._finish(worker, envs, FRAME, side))
+            part = self._finish(worker, envs, FRAME, side)
         except RemoteError:
             lost = [*envs, *(env for chosen, _ in self._queued.pop(worker, []) for env in chosen)]
             self._unsound.update(lost)
@@ -180,6 +192,7 @@ class Pool:
             self._posted[worker] = (chosen, side := put_actions(worker, chosen, share))
             worker.post(FRAME, side)
             self.fleet.flush(first_ready=True)
+        return part
 
     def _answer(self, worker: Worker, kind: int, message: bytes, restart: bool) -> bytes:
         """With recovery, a lost server is always made up for, and a failed worker if `restart`."""
@@ -296,7 +309,7 @@ class Pool:
         """Wait until these workers are idle. Their results stay to be received."""
         for worker in workers:
             while worker in self._posted:
-                self._collect(worker)
+                self._arrived.append(self._collect(worker))
 
     def _run(self, messages: dict[Worker, bytes], finish: Callable[[Worker], T]) -> list[T]:
         """Have all work at once, and hear all out before raising the first failure."""

@@ -153,11 +153,10 @@ class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
 
     def step(self, actions: Any) -> tuple[Any, NDArray[np.float64], Flags, Flags, dict[str, Any]]:
         pool = self._pool
-        pool.send_all(pool.columns(actions, self.num_envs), False)
-        parts, batch = pool.receive_all(), pool.batch
+        parts, batch = pool.step(pool.columns(actions, self.num_envs)), pool.batch
         return (
             batch.observations(self._copy),
-            batch.rewards.copy(),
+            batch.rewards.astype(batch.reward_type),
             batch.terminated.copy(),
             batch.truncated.copy(),
             batch_infos(parts, self.num_envs),
@@ -185,7 +184,7 @@ class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
         envs = np.array([env for part in parts for env in part.envs], np.int64)
         return (
             batch.observations_of(envs),
-            batch.rewards[envs],
+            batch.rewards[envs].astype(batch.reward_type, copy=False),
             batch.terminated[envs],
             batch.truncated[envs],
             batch_infos(parts, len(envs)),

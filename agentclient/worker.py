@@ -85,9 +85,9 @@ class Worker:
         return message
 
     def post(self, kind: int, message: bytes) -> None:
-        self.deadline = monotonic() + self._timeout
         if self.death is None:
             self.link.post(kind, message)
+        self.deadline = monotonic() + self._timeout
 
     def finish(self) -> bytes:
         """Wait for the answer: a result frame's side message, a command's values, or a view."""

@@ -16,14 +16,16 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 from envserver import attributes
 from envserver.describing import describe
 from envserver.failures import RefusedError, UnsendableError
-from envserver.frames import SingleFrames, VectorFrames, check_rows
+from envserver.frames import VectorFrames, check_rows
 from envserver.group import EnvGroup, Outcome
 from envserver.loading import make_env, make_native_vector
 from envserver.native import NativeGroup, autoreset_of
 from envserver.offer import Plan
 from envserver.painter import Painter
+from envserver.sides import pack_side, read_side
 from envserver.wire import WireError, values
 from envserver.wire import envserver_pb2 as pb
+from envserver.wire.cells import TransitionCells, tree_cell
 from envserver.wire.layout import Slots, plan_layout, view_slots
 from envserver.wire.link import ROW, STEPS, Link
 from envserver.wire.spaces import encode_space
@@ -167,14 +169,24 @@ class Commands(abc.ABC):
 
 class SingleCommands(Commands):
     def build(self) -> pb.Opened:
-        env = self._env = self._make_envs()
-        self._frames = SingleFrames(*self._lay_out(env.observation_space, env.action_space))
-        return self._opened(env)
+        self._env = self._make_envs()
+        self._follow_spaces()
+        return self._opened(self._env)
+
+    def _follow_spaces(self) -> None:
+        env = self._env
+        slots, observations, actions = self._lay_out(env.observation_space, env.action_space)
+        self._get_action = tree_cell(actions, slots.actions).get
+        self._put = TransitionCells(observations, slots).put
 
     def step(self, side: bytes) -> bytes:
         self._steps[0] += 1
-        transition = self._transition = self._env.step(self._frames.read(side))
-        return self._frames.write(transition)
+        if side and "action" in (found := read_side(side)):
+            self._transition = self._env.step(found["action"])
+        else:
+            self._transition = self._env.step(self._get_action())
+        rest = self._put(self._transition)
+        return pack_side(rest) if rest else b""
 
     def last_step(self) -> Iterable[tuple[int, Any, Any, Any]]:
         _, reward, terminated, truncated, _ = self._transition
@@ -184,12 +196,11 @@ class SingleCommands(Commands):
         outcome = self.group.reset(rows, seeds, options)
         reshaped = None
         if self._has_other_spaces(0):
-            env = self._env
-            self._frames = SingleFrames(*self._lay_out(env.observation_space, env.action_space))
+            self._follow_spaces()
             self._checked.clear()
             reshaped = self._shape
-        side = self._frames.write((outcome.observations[0], 0.0, False, False, outcome.infos[0]))
-        return pb.Result(frame=pb.Frame(side=side), reshaped=reshaped)
+        rest = self._put((outcome.observations[0], 0.0, False, False, outcome.infos[0]))
+        return pb.Result(frame=pb.Frame(side=pack_side(rest) if rest else b""), reshaped=reshaped)
 
 
 class VectorCommands(Commands):

@@ -1,4 +1,4 @@
-"""A worker's view of its frames: actions out of one, and results into the other."""
+"""A worker's view of a vector's frames: actions out of one, and results into the other."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envserver.failures import RefusedError, UnsendableError
-from envserver.group import Outcome, Transition
+from envserver.group import Outcome
 from envserver.native import Batch
 from envserver.sides import pack_side, read_side
-from envserver.wire.cells import SCALAR_TAGS, cell, tree_cell
+from envserver.wire.cells import SCALAR_TAGS
 from envserver.wire.layout import Slots
 from envserver.wire.table import tabulate
 from envserver.wire.tree import Leaf, Tree
@@ -21,39 +21,8 @@ from envserver.wire.tree import Leaf, Tree
 _STACK_BYTES = 4096
 
 
-class SingleFrames:
-    """For a single environment, whose every value keeps its type."""
-
-    def __init__(self, slots: Slots, observations: Tree, actions: Tree) -> None:
-        self._get_action = tree_cell(actions, slots.actions).get
-        self._put_observation = tree_cell(observations, slots.observations).put
-        self._put_reward = cell(slots.rewards).put
-        self._put_terminated = cell(slots.terminated).put
-        self._put_truncated = cell(slots.truncated).put
-
-    def read(self, side: bytes) -> Any:
-        if side and "action" in (found := read_side(side)):
-            return found["action"]
-        return self._get_action()
-
-    def write(self, transition: Transition) -> bytes:
-        observation, reward, terminated, truncated, info = transition
-        side = {}
-        if not self._put_observation(observation):
-            side["observation"] = observation
-        if not self._put_reward(reward):
-            side["reward"] = reward
-        if not self._put_terminated(terminated):
-            side["terminated"] = terminated
-        if not self._put_truncated(truncated):
-            side["truncated"] = truncated
-        if type(info) is not dict or info:
-            side["info"] = info
-        return pack_side(side) if side else b""
-
-
 class VectorFrames:
-    """For a vector. A command for n of the rows uses the first n positions of each slot."""
+    """A command for n of the rows uses the first n positions of each slot."""
 
     def __init__(self, slots: Slots, observations: Tree, actions: Tree) -> None:
         self._slots = slots
@@ -61,9 +30,14 @@ class VectorFrames:
         self._actions = actions
         self._all_rows = range(len(slots.rewards.rows))
         self._last_rows: Sequence[int] = ()
+        self._fixed_actions = [slot.rows for slot in slots.actions if slot is not None]
 
     def read(self, side: bytes) -> tuple[Sequence[int], list[Any]]:
         """The rows to step, and for each leaf of the action space a column of values."""
+        # They are copies, because an environment may keep its action.
+        if not side and len(self._fixed_actions) == len(self._slots.actions):
+            self._last_rows = self._all_rows
+            return self._all_rows, [rows.copy() for rows in self._fixed_actions]
         found = read_side(side) if side else {}
         rows = self._last_rows = check_rows(found.get("rows", []), self._all_rows)
         given = found.get("leaves", {})
@@ -72,7 +46,6 @@ class VectorFrames:
         columns = []
         for index, slot in enumerate(self._slots.actions):
             if slot is not None and index not in given:
-                # A copy, because an environment may keep its action.
                 columns.append(slot.rows[: len(rows)].copy())
             elif _has_length(given.get(index), len(rows)):
                 columns.append(given[index])
@@ -100,9 +73,8 @@ class VectorFrames:
         _fill("reward", rows, outcome.rewards, slots.rewards.rows)
         _fill("terminated flag", rows, outcome.terminated, slots.terminated.rows)
         _fill("truncated flag", rows, outcome.truncated, slots.truncated.rows)
-        for row, info in zip(rows, outcome.infos, strict=True):
-            if not isinstance(info, dict):
-                raise UnsendableError(row, f"returned an info of {type(info).__name__}, not a dict")
+        if {*map(type, outcome.infos)} != {dict}:
+            _require_dicts(rows, outcome.infos)
         if any(outcome.infos):
             table = tabulate(outcome.infos)
             side |= {"table": list(table)} if table else {"infos": list(outcome.infos)}
@@ -153,6 +125,12 @@ def check_rows(rows: Any, all_rows: range) -> Sequence[int]:
     ):
         raise RefusedError(f"rows must be distinct numbers from 0 to {all_rows[-1]}")
     return rows
+
+
+def _require_dicts(rows: Sequence[int], infos: Sequence[Any]) -> None:
+    for row, info in zip(rows, infos, strict=True):
+        if not isinstance(info, dict):
+            raise UnsendableError(row, f"returned an info of {type(info).__name__}, not a dict")
 
 
 def _has_length(column: Any, length: int) -> bool:

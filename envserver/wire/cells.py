@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from envserver.wire import WireError
-from envserver.wire.layout import Slot
+from envserver.wire.layout import Slot, Slots
 from envserver.wire.tree import Tree
 
 # A scalar's tag is its type's position here. Tag 0 means the NumPy type of the slot itself.
@@ -21,6 +21,7 @@ SCALAR_TYPES: tuple[Any, ...] = (
     *(np.float32, np.float64),
 )
 SCALAR_TAGS = {kind: tag for tag, kind in enumerate(SCALAR_TYPES) if tag}
+_FLOAT, _BOOL = SCALAR_TAGS[float], SCALAR_TAGS[bool]
 
 
 class Cell(Protocol):
@@ -67,8 +68,8 @@ class _ArrayCell:
 class _ScalarCell:
     def __init__(self, slot: Slot) -> None:
         dtype = slot.rows.dtype
-        self._element: Any = slot.rows.data.cast("B").cast(dtype.char)  # type: ignore[arg-type]
-        self._tag = slot.tag
+        self._element = _element(slot)
+        self._rows, self._tag = slot.rows, slot.tag
         self._types = (dtype.type, *SCALAR_TYPES[1:])
         self._tags = {
             kind: tag
@@ -91,9 +92,14 @@ class _ScalarCell:
 
     def get(self) -> Any:
         try:
-            return self._types[self._tag[0]](self._element[0])
+            tag = self._tag[0]
+            return self._types[tag](self._element[0]) if tag else self._rows[0]
         except (IndexError, OverflowError, ValueError) as error:
             raise WireError(f"tag {self._tag[0]} does not suit its slot's value") from error
+
+
+def _element(slot: Slot) -> Any:
+    return slot.data.cast(slot.rows.dtype.char)  # type: ignore[arg-type]
 
 
 def _may_hold(dtype: np.dtype[Any], kind: type) -> bool:
@@ -116,3 +122,44 @@ class _NestedCell:
 
     def get(self) -> Any:
         return self._tree.join([cell.get() for cell in self._cells])
+
+
+class TransitionCells:
+    """All that a step returns. A float and two bools, as most give, go past their cells."""
+
+    _NAMES = ("observation", "reward", "terminated", "truncated")
+
+    def __init__(self, observations: Tree, slots: Slots) -> None:
+        scalars = (slots.rewards, slots.terminated, slots.truncated)
+        self._cells = [tree_cell(observations, slots.observations), *map(cell, scalars)]
+        self._put_observation, self._get_observation = self._cells[0].put, self._cells[0].get
+        self._reward, self._terminated, self._truncated = map(_element, scalars)
+        self._tags = [each.tag for each in scalars]
+
+    def put(self, transition: tuple[Any, ...]) -> dict[str, Any]:
+        """Returns the side message."""
+        observation, reward, terminated, truncated, info = transition
+        side = {} if type(info) is dict and not info else {"info": info}
+        if not self._put_observation(observation):
+            side["observation"] = observation
+        if type(reward) is float and type(terminated) is type(truncated) is bool:
+            self._reward[0], self._terminated[0], self._truncated[0] = reward, terminated, truncated
+            first, second, third = self._tags
+            first[0], second[0], third[0] = _FLOAT, _BOOL, _BOOL
+            return side
+        for index in (1, 2, 3):
+            if not self._cells[index].put(transition[index]):
+                side[self._NAMES[index]] = transition[index]
+        return side
+
+    def get(self, side: dict[str, Any] | None) -> tuple[Any, Any, Any, Any, Any]:
+        first, second, third = self._tags
+        if side is None and first[0] == _FLOAT and second[0] == third[0] == _BOOL:
+            observation = self._get_observation()
+            return observation, self._reward[0], self._terminated[0], self._truncated[0], {}
+        side = side or {}
+        named = zip(self._NAMES, self._cells, strict=True)
+        observation, reward, terminated, truncated = [
+            side[name] if name in side else cell.get() for name, cell in named
+        ]
+        return observation, reward, terminated, truncated, side.get("info", {})

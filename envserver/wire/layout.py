@@ -23,6 +23,7 @@ class Slot(NamedTuple):
     """Views of one slot in a frame."""
 
     rows: NDArray[Any]
+    data: memoryview  # The same, as bytes.
     tag: memoryview
 
 
@@ -99,5 +100,6 @@ def _view(slot: pb.Slot, leaf: Leaf, num_envs: int, frame: memoryview) -> Slot:
     end = slot.offset + num_envs * math.prod(leaf.shape) * dtype.itemsize
     if end > len(frame) or slot.tag_offset >= len(frame) or slot.offset % dtype.itemsize:
         raise WireError(f"a slot at {slot.offset} does not fit a frame of {len(frame)} bytes")
-    rows = np.frombuffer(frame[slot.offset : end], dtype).reshape(num_envs, *leaf.shape)
-    return Slot(rows, frame[slot.tag_offset : slot.tag_offset + 1])
+    data = frame[slot.offset : end]
+    rows = np.frombuffer(data, dtype).reshape(num_envs, *leaf.shape)
+    return Slot(rows, data, frame[slot.tag_offset : slot.tag_offset + 1])

@@ -7,6 +7,7 @@ they cost a good part of a cheap simulator's step.
 from __future__ import annotations
 
 import functools
+import itertools
 import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -29,7 +30,8 @@ class Table(NamedTuple):
 
     def columns(self) -> dict[str, NDArray[Any]]:
         records = np.frombuffer(self.data, _record(self.tags))
-        return {key: records[f"f{index}"].copy() for index, key in enumerate(self.keys)}
+        names: Any = records.dtype.names
+        return {key: records[name].copy() for key, name in zip(self.keys, names, strict=True)}
 
     def infos(self) -> list[dict[str, Any]]:
         kinds = [SCALAR_TYPES[tag] for tag in self.tags]
@@ -41,22 +43,17 @@ class Table(NamedTuple):
 
 def tabulate(infos: Sequence[Any]) -> Table | None:
     """The infos as a table, if all have the same keys with numbers of the same types."""
-    keys = list(infos[0])
-    kinds = tuple(map(type, infos[0].values()))
-    tags = _tags(tuple(keys), kinds)
-    if not tags:
+    count, width = len(infos), len(infos[0])
+    keys = (*itertools.chain(*infos),)
+    numbers = [number for info in infos for number in info.values()]
+    kinds = (*map(type, numbers),)
+    tags = _tags(keys[:width], kinds[:width])
+    if not tags or keys != keys[:width] * count or kinds != kinds[:width] * count:
         return None
-    pack_row = _row(tags).pack
-    rows = []
-    for info in infos:
-        numbers = info.values()
-        if list(info) != keys or tuple(map(type, numbers)) != kinds:
-            return None
-        try:
-            rows.append(pack_row(*numbers))
-        except struct.error:  # A Python int past 64 bits.
-            return None
-    return Table(keys, tags, b"".join(rows))
+    try:
+        return Table([*keys[:width]], tags, _row(tags * count).pack(*numbers))
+    except struct.error:  # A Python int past 64 bits.
+        return None
 
 
 @functools.lru_cache(maxsize=256)
