@@ -50,7 +50,7 @@ def make_vec(
         env, transport, render_mode, timeout, token, tls: As for `make`.
         num_envs: How many.
         servers: Wait, for `timeout` at most, until this many servers answer.
-        workers: Processes on each server. The default is one for each of its cores.
+        workers: Processes on each server. By default, at most one for each of its cores.
             It changes the speed, and which environments `recv` returns together, but no result.
         autoreset_mode: As in Gymnasium.
         on_failure: "restart" replaces a worker whose environment raised, crashed or timed out.

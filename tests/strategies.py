@@ -52,7 +52,7 @@ leaf_spaces = st.one_of(
         spaces.Graph, st.just(spaces.Box(0, 1, (2,))), st.sampled_from([None, spaces.Discrete(3)])
     ),
     st.builds(spaces.Sequence, st.just(spaces.Box(0, 1, (2,))), stack=st.just(True)),
-)
+).map(copy.deepcopy)  # Two leaves that shared a part would share its generator.
 
 
 def _branches(children):

@@ -32,7 +32,7 @@ class Collector:
         self.steps = steps
         self.stop = threading.Event()  # Once it is set, collecting raises KeyboardInterrupt.
         self._envs = envs
-        self._policy = policy
+        self._policy, self._head = policy, policy.head
         self._generator = generator
         self._inputs = policy.architecture.inputs
         count = envs.num_envs
@@ -49,15 +49,13 @@ class Collector:
         episodes, self._episodes = self._episodes, []
         return episodes
 
-    @torch.no_grad()
     def steps_each(self, count: int) -> Rollout:
         """Step all the environments together, `count` times."""
         self._begin()
         for _ in range(count):
             self._step_all()
-        return self._record.sort(self._latest)
+        return self._record.sort(self._latest, self._policy.device)
 
-    @torch.no_grad()
     def first_ready(self, total: int) -> Rollout:
         """Take `total` steps, from whichever environments answer first.
 
@@ -71,9 +69,8 @@ class Collector:
                 total, awaited = total - len(chosen), awaited + len(chosen)
             idle = self._receive(1).envs
             awaited -= len(idle)
-        return self._record.sort(self._latest)
+        return self._record.sort(self._latest, self._policy.device)
 
-    @torch.no_grad()
     def episodes(self, most_steps: int, first_ready: bool) -> Rollout:
         """Play one episode in each environment, or stop after `most_steps` in all."""
         self._begin()
@@ -89,30 +86,27 @@ class Collector:
                 received = self._receive(1 if first_ready else awaited)
                 awaited -= len(received.envs)
             idle = received.envs[~received.ended]
-        return self._record.sort(self._latest)
+        return self._record.sort(self._latest, self._policy.device)
 
     def _begin(self) -> None:
         self._record = Record()
-        self._prepare = self._policy.preparer()
-        self._noise = torch.empty(0)
+        self._outputs = self._policy.acting()
+        self._noise = np.empty(0, np.float32)
         self._noise_used = _NOISE_ROWS + len(self._all)
 
     def _act(self, envs: Indices) -> Any:
         if self.stop.is_set():
             raise KeyboardInterrupt
-        policy, count, rows = self._policy, len(envs), _NOISE_ROWS + len(self._all)
-        head = policy.head
+        head, count, rows = self._head, len(envs), _NOISE_ROWS + len(self._all)
         if self._noise_used + count > rows:
-            self._noise, self._noise_used = head.noise(rows, self._generator).to(policy.device), 0
+            self._noise, self._noise_used = head.noise(rows, self._generator), 0
         noise = self._noise[self._noise_used : self._noise_used + count]
         self._noise_used += count
         observations = self._latest if envs is self._all else [each[envs] for each in self._latest]
-        dropout = policy.dropout_masks(count, self._generator)
-        actions = head.choose(
-            policy.actor.forward(policy.features(self._prepare(observations)), dropout), noise
-        )
+        dropout = self._policy.dropout_masks(count, self._generator)
+        actions = head.choose(self._outputs(observations, dropout), noise)
         self._record.sent.append(Sent(envs, observations, actions, dropout))
-        return head.for_env(actions.numpy(force=True))
+        return head.for_env(actions)
 
     def _step_all(self) -> Received:
         observations, *results = self._envs.step(self._act(self._all))

@@ -1,11 +1,12 @@
 """Action distributions, as plain functions of the actor's outputs.
 
-Sampling takes noise that was drawn ahead: torch.distributions costs more than a small network does.
+Sampling is NumPy, with noise drawn ahead: torch.distributions costs more than a small network does.
 A raw action, which the rollout keeps, has one column for each element of the action.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
@@ -16,6 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from agentclient.learn.architecture import Output
+from agentclient.learn.towers import Floats
 
 _TINY = torch.finfo(torch.float32).tiny
 
@@ -27,10 +29,11 @@ class Head(nn.Module):
         self._shape = (-1, *output.shape)
         self._dtype = np.dtype(output.dtype)
 
-    def noise(self, count: int, generator: torch.Generator) -> Tensor:
+    def noise(self, count: int, generator: torch.Generator) -> Floats:
+        """For `choose`, until the next update."""
         raise NotImplementedError
 
-    def choose(self, outputs: Tensor, noise: Tensor | None) -> Tensor:
+    def choose(self, outputs: Floats, noise: Floats | None) -> NDArray[Any]:
         """A sample, or without noise the likeliest action."""
         raise NotImplementedError
 
@@ -52,23 +55,25 @@ class Categorical(Head):
     def __init__(self, output: Output) -> None:
         super().__init__(output)
         self._counts = output.counts
+        self._splits = list(itertools.accumulate(output.counts))[:-1]
         self._starts = np.array(output.starts) if any(output.starts) else None
 
-    def noise(self, count: int, generator: torch.Generator) -> Tensor:
+    def noise(self, count: int, generator: torch.Generator) -> Floats:
         """Gumbel noise: the largest of the noisy logits is a sample from their softmax."""
         uniform = torch.rand(count, self.width, generator=generator).clamp_(min=_TINY)
-        return -(-uniform.log()).log()
+        return (-(-uniform.log()).log()).numpy()
 
-    def choose(self, outputs: Tensor, noise: Tensor | None) -> Tensor:
+    def choose(self, outputs: Floats, noise: Floats | None) -> NDArray[Any]:
         logits = outputs if noise is None else outputs + noise
         if len(self._counts) == 1:
-            return logits.argmax(1, keepdim=True)
-        return torch.stack([each.argmax(1) for each in logits.split_with_sizes(self._counts, 1)], 1)
+            choices: NDArray[Any] = logits.argmax(1, keepdims=True)
+            return choices
+        return np.stack([each.argmax(1) for each in np.split(logits, self._splits, 1)], 1)
 
     def score(self, outputs: Tensor, actions: Tensor) -> Tensor:
         if len(self._counts) == 1:
             return outputs.log_softmax(1).gather(1, actions).squeeze(1)
-        offsets = actions.new_tensor([0, *self._counts[:-1]]).cumsum(0)
+        offsets = actions.new_tensor([0, *self._splits])
         return self._log_probabilities(outputs).gather(1, actions + offsets).sum(1)
 
     def entropy(self, outputs: Tensor) -> Tensor:
@@ -85,11 +90,12 @@ class Categorical(Head):
 
 
 class Bernoulli(Head):
-    def noise(self, count: int, generator: torch.Generator) -> Tensor:
-        return torch.rand(count, self.width, generator=generator)
+    def noise(self, count: int, generator: torch.Generator) -> Floats:
+        """Logistic noise: a logit exceeds it with the probability of its sigmoid."""
+        return torch.rand(count, self.width, generator=generator).logit().numpy()
 
-    def choose(self, outputs: Tensor, noise: Tensor | None) -> Tensor:
-        return (outputs.sigmoid() > (0.5 if noise is None else noise)).float()
+    def choose(self, outputs: Floats, noise: Floats | None) -> NDArray[Any]:
+        return (outputs > (0 if noise is None else noise)).astype(np.float32)
 
     def score(self, outputs: Tensor, actions: Tensor) -> Tensor:
         return (actions * outputs - functional.softplus(outputs)).sum(1)
@@ -107,11 +113,12 @@ class Gaussian(Head):
         self._low = np.array([-np.inf if each is None else each for each in output.low])
         self._high = np.array([np.inf if each is None else each for each in output.high])
 
-    def noise(self, count: int, generator: torch.Generator) -> Tensor:
-        return torch.randn(count, self.width, generator=generator)
+    def noise(self, count: int, generator: torch.Generator) -> Floats:
+        spread = self.log_std.detach().exp().cpu()
+        return (torch.randn(count, self.width, generator=generator) * spread).numpy()
 
-    def choose(self, outputs: Tensor, noise: Tensor | None) -> Tensor:
-        return outputs if noise is None else outputs.addcmul(noise, self.log_std.exp())
+    def choose(self, outputs: Floats, noise: Floats | None) -> NDArray[Any]:
+        return outputs if noise is None else outputs + noise
 
     def score(self, outputs: Tensor, actions: Tensor) -> Tensor:
         deviations = (actions - outputs) * (-self.log_std).exp()

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from agentclient.errors import RunError
+from agentclient.learn.adam import Adam
 from agentclient.learn.collector import Collector
 from agentclient.learn.policy import Policy
 from agentclient.learn.rollout import Rollout
@@ -21,8 +22,9 @@ class Learner(abc.ABC):
         self.policy = policy
         self.settings = settings
         self.generator = generator
-        self._parameters = list(policy.parameters())
-        self.optimizer = torch.optim.Adam(self._parameters, eps=settings.adam_epsilon, fused=True)
+        self.optimizer = Adam(
+            policy.named_parameters(), settings.adam_epsilon, settings.max_grad_norm
+        )
 
     @abc.abstractmethod
     def collect(self, collector: Collector) -> Rollout: ...
@@ -44,7 +46,7 @@ class Learner(abc.ABC):
                 "an environment returned a reward or an observation that is NaN or infinite"
             )
         rate = settings.learning_rate * (remaining if settings.anneal_learning_rate else 1)
-        self.optimizer.param_groups[0]["lr"] = rate
+        self.optimizer.learning_rate = rate
         statistics = self.update(rollout, remaining)
         # Only now, so that the update saw the observations as the policy did when it acted.
         if settings.normalize_observations and rollout.observations[0].size:
@@ -55,16 +57,6 @@ class Learner(abc.ABC):
 
     def rewards(self, rollout: Rollout) -> NDArray[np.float64]:
         return np.sign(rollout.rewards) if self.settings.clip_rewards else rollout.rewards
-
-    def descend(self, loss: Tensor) -> None:
-        for parameter in self._parameters:
-            parameter.grad = None
-        loss.backward()  # type: ignore[no-untyped-call]
-        if self.settings.max_grad_norm:
-            torch.nn.utils.clip_grad_norm_(
-                self._parameters, self.settings.max_grad_norm, foreach=True
-            )
-        self.optimizer.step()
 
     def tensor(self, array: NDArray[np.float64]) -> Tensor:
         return torch.as_tensor(array, dtype=torch.float32, device=self.policy.device)

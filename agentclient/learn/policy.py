@@ -2,41 +2,19 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn import functional
 
 from agentclient.learn.architecture import Architecture
 from agentclient.learn.encoders import IMAGE_FEATURES, Arrays, NatureCnn
 from agentclient.learn.heads import Gaussian, make_head
 from agentclient.learn.moments import CLIP, Moments
-
-
-class Tower(nn.ModuleList):
-    """A multilayer perceptron."""
-
-    def __init__(self, sizes: Sequence[int], activation: Callable[[Tensor], Tensor]) -> None:
-        layers = [nn.Linear(*pair) for pair in itertools.pairwise(sizes)]
-        super().__init__(layers)
-        self._activation = activation
-        self._hidden = list(sizes[1:-1])
-        # At these sizes, calling each layer as a module would cost more than its arithmetic.
-        self._weights = [(layer.weight, layer.bias) for layer in layers]
-
-    def forward(self, features: Tensor, dropout: Tensor | None = None) -> Tensor:
-        masks = None if dropout is None else dropout.split_with_sizes(self._hidden, 1)
-        for depth, (weight, bias) in enumerate(self._weights[:-1]):
-            features = self._activation(functional.linear(features, weight, bias))
-            if masks:
-                features = features * masks[depth]
-        return functional.linear(features, *self._weights[-1])
+from agentclient.learn.towers import Floats, Tower
 
 
 class Policy(nn.Module):
@@ -52,7 +30,7 @@ class Policy(nn.Module):
         self.images = nn.ModuleList(NatureCnn(each) for each in inputs if each.kind == "image")
         self.head = make_head(architecture.output)
         features = width + IMAGE_FEATURES * len(self.images)
-        activation = torch.tanh if architecture.activation == "tanh" else torch.relu
+        activation = architecture.activation
         self.actor = Tower([features, *hidden, self.head.width], activation)
         self.critic = Tower([features, *hidden, 1], activation) if architecture.critic else None
 
@@ -77,30 +55,39 @@ class Policy(nn.Module):
         if isinstance(self.head, Gaussian):
             self.head.log_std.fill_(log_std)
 
-    def preparer(self) -> Callable[[Arrays], list[Tensor]]:
-        """Turns arrays into the networks' input, normalised by the moments as they are now."""
-        device = self.device
-        mean, inverse_std = self._normalization()
-        normalize = self.architecture.normalize_observations
+    def prepare(self, arrays: Arrays) -> list[Tensor]:
+        """The networks' input."""
+        return self._tensors([self._normalizer()(arrays[0]), *arrays[1:]])
 
-        def prepare(arrays: Arrays) -> list[Tensor]:
-            if normalize:
-                vector = np.minimum(np.maximum((arrays[0] - mean) * inverse_std, -CLIP), CLIP)
-                arrays = [vector, *arrays[1:]]
-            tensors = [torch.from_numpy(array) for array in arrays]
-            return tensors if device.type == "cpu" else [each.to(device) for each in tensors]
+    def _tensors(self, arrays: Arrays) -> list[Tensor]:
+        return [torch.from_numpy(each).to(self.device) for each in arrays]
 
-        return prepare
+    def acting(self) -> Callable[[Arrays, Tensor | None], Floats]:
+        """From observations and dropout to the actor's outputs, until the next update."""
+        normalize = self._normalizer()
+        if self.device.type == "cpu" and not self.images:
+            forward = self.actor.twin().forward
+            return lambda arrays, dropout: forward(normalize(arrays[0]), dropout)[-1]
 
-    def _normalization(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        @torch.no_grad()
+        def act(arrays: Arrays, dropout: Tensor | None) -> Floats:
+            features = self.features(self._tensors([normalize(arrays[0]), *arrays[1:]]))
+            return self.actor.forward(features, dropout).numpy(force=True)
+
+        return act
+
+    def _normalizer(self) -> Callable[[Floats], Floats]:
+        """By the moments as they are now."""
+        if not self.architecture.normalize_observations:
+            return lambda vector: vector
         moments, inputs = self.observation_moments, self.architecture.inputs
         # One-hot columns stay as they are, or a rare choice would become a huge number.
         numbers = np.repeat(
             [each.kind == "numbers" for each in inputs], [each.width for each in inputs]
         )
-        mean = np.where(numbers, moments.mean.numpy(force=True), 0)
-        inverse_std = np.where(numbers, moments.inverse_std().numpy(force=True), 1)
-        return mean.astype(np.float32), inverse_std.astype(np.float32)
+        mean = np.where(numbers, moments.mean.numpy(force=True), 0).astype(np.float32)
+        scale = np.where(numbers, moments.inverse_std().numpy(force=True), 1).astype(np.float32)
+        return lambda vector: np.minimum(np.maximum((vector - mean) * scale, -CLIP), CLIP)
 
     def features(self, observations: Sequence[Tensor]) -> Tensor:
         vector, *images = observations

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from agentclient.learn.policy import Policy
 from agentclient.learn.returns import advantages
 from agentclient.learn.rollout import Rollout
 from agentclient.learn.settings import Settings
+from agentclient.learn.shortcut import Shortcut, has_shortcut
 
 _IMAGES_AT_ONCE = 256
 
@@ -32,11 +33,16 @@ class Samples(NamedTuple):
     returns: Tensor
 
     def pick(self, rows: Tensor) -> Samples:
+        rows = rows.to(self.actions.device)
         return Samples(
             [each.index_select(0, rows) for each in self.observations],
             None if self.dropout is None else self.dropout.index_select(0, rows),
             *(each.index_select(0, rows) for each in self[2:]),
         )
+
+    def columns(self) -> list[NDArray[Any]]:
+        """As the shortcut takes them."""
+        return [each.numpy() for each in (self.observations[0], *self[2:])]
 
 
 class Losses(NamedTuple):
@@ -66,12 +72,18 @@ class Ppo(Learner):
         count = len(samples.actions)
         # Equal shares, because a few left over would make one noisy step of full size.
         minibatches = math.ceil(count / settings.minibatch_size)
-        for _ in range(settings.epochs):
-            order = torch.randperm(count, generator=self.generator).to(self.policy.device)
-            for rows in order.tensor_split(minibatches):
-                minibatch = samples.pick(rows)
-                losses = self.losses(minibatch, clip_range)
-                self.descend(losses.total)
+        orders = [torch.randperm(count, generator=self.generator) for _ in range(settings.epochs)]
+        *most, last = (rows for order in orders for rows in order.tensor_split(minibatches))
+        if has_shortcut(self.policy):
+            shortcut, columns = Shortcut(self.policy, settings), samples.columns()
+            for rows in map(Tensor.numpy, most):
+                some = [each.take(rows, 0) for each in columns]
+                self.optimizer.step(shortcut.gradient(some, clip_range))
+        else:
+            for each in most:
+                self.optimizer.descend(self.losses(samples.pick(each), clip_range).total)
+        losses = self.losses(minibatch := samples.pick(last), clip_range)  # Also to report on.
+        self.optimizer.descend(losses.total)
         with torch.no_grad():
             shifts = losses.log_probs - minibatch.log_probs
             return {
@@ -98,7 +110,7 @@ class Ppo(Learner):
     def samples(self, rollout: Rollout) -> Samples:
         """Values and log-probabilities are computed here in one batch, and not while acting."""
         policy, settings = self.policy, self.settings
-        observed = policy.preparer()(rollout.observations)
+        observed = policy.prepare(rollout.observations)
         chunk = _IMAGES_AT_ONCE if policy.images else len(observed[0])
         chunks = zip(*(torch.split(each, chunk) for each in observed), strict=True)
         features = torch.cat([policy.features(each) for each in chunks])

@@ -37,7 +37,7 @@ class Reinforce(Learner):
         if not episodes:
             return {}
         returns = discounted_returns(self.rewards(rollout), rollout.cut, settings.gamma)[whole]
-        observations = policy.preparer()([each[rollout.at[whole]] for each in rollout.observations])
+        observations = policy.prepare([each[rollout.at[whole]] for each in rollout.observations])
         kept = torch.from_numpy(whole)
         dropout = None if rollout.dropout is None else rollout.dropout[kept]
         outputs = policy.actor.forward(policy.features(observations), dropout)
@@ -45,5 +45,5 @@ class Reinforce(Learner):
             policy.head.score(outputs, rollout.actions[kept]), self.tensor(returns), episodes
         )
         entropy = policy.head.entropy(outputs)
-        self.descend(loss - settings.entropy_coef * entropy.sum() / episodes)
+        self.optimizer.descend(loss - settings.entropy_coef * entropy.sum() / episodes)
         return {"policy_loss": loss.item(), "entropy": entropy.mean().item()}

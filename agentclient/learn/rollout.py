@@ -34,7 +34,7 @@ class Rollout(NamedTuple):
 class Sent(NamedTuple):
     envs: Indices
     observations: Arrays
-    actions: Tensor
+    actions: NDArray[Any]
     dropout: Tensor | None
 
 
@@ -55,7 +55,7 @@ class Record:
     received: list[Received] = field(default_factory=list)
     finals: list[Arrays] = field(default_factory=list)
 
-    def sort(self, latest: Arrays) -> Rollout:
+    def sort(self, latest: Arrays, device: torch.device) -> Rollout:
         """`latest` has every environment's present observation."""
         at = np.argsort(np.concatenate([each.envs for each in self.sent]), kind="stable")
         results: list[Any] = [np.concatenate(column) for column in zip(*self.received, strict=True)]
@@ -76,7 +76,7 @@ class Record:
             at[real],
             next_at[real],
             envs[real],
-            torch.cat([each.actions for each in self.sent])[kept],
+            torch.from_numpy(np.concatenate([each.actions for each in self.sent]))[kept].to(device),
             torch.cat(masks)[kept] if masks else None,
             *(column[real] for column in (rewards, terminated, ended, cut)),
         )

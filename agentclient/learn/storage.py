@@ -22,8 +22,6 @@ from agentclient.learn.settings import Strict, validate
 
 FORMAT = 1  # Of a run directory and of every file in it.
 
-_ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
-
 
 class Counters(Strict):
     """How far a run has come."""
@@ -88,23 +86,15 @@ def load_checkpoint(path: Path, learner: Learner) -> Counters:
         raise RunError(f"{path} holds a network for other spaces or settings than this run's")
     _check_shapes(path, tensors, _training_state(learner))
     policy.load_state_dict({name: tensors[f"policy.{name}"] for name in policy.state_dict()})
-    adam = learner.optimizer.state_dict()
-    adam["state"] = {
-        index: {part: tensors[f"adam.{name}.{part}"] for part in _ADAM_STATE}
-        for index, (name, _) in enumerate(policy.named_parameters())
-    }
-    learner.optimizer.load_state_dict(adam)
+    for name, view in learner.optimizer.state().items():
+        view.copy_(tensors[f"adam.{name}"])
     learner.generator.set_state(tensors["generator"])
     return validate(Counters, about.get("counters"), str(path))
 
 
 def _training_state(learner: Learner) -> dict[str, Tensor]:
     state = {f"policy.{name}": value for name, value in learner.policy.state_dict().items()}
-    for name, parameter in learner.policy.named_parameters():
-        adam = learner.optimizer.state.get(parameter, {})  # Empty before the first update.
-        for part in _ADAM_STATE:
-            zero = torch.zeros(()) if part == "step" else torch.zeros_like(parameter)
-            state[f"adam.{name}.{part}"] = adam.get(part, zero)
+    state |= {f"adam.{name}": value for name, value in learner.optimizer.state().items()}
     return state | {"generator": learner.generator.get_state()}
 
 
@@ -120,7 +110,8 @@ def _check_shapes(path: Path, found: Mapping[str, Tensor], expected: Mapping[str
 
 
 def _save(path: Path, tensors: Mapping[str, Tensor], about: dict[str, Any]) -> None:
-    stored = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
+    # Copies, because safetensors refuses tensors that share their memory.
+    stored = {name: value.detach().cpu().contiguous().clone() for name, value in tensors.items()}
     # One entry, because safetensors shuffles several, and equal runs should give equal files.
     metadata = {"envserver": json.dumps({"format": FORMAT, "crc32": _checksum(stored)} | about)}
     write_atomically(path, safetensors.torch.save(stored, metadata))

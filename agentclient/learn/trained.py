@@ -31,7 +31,7 @@ class TrainedPolicy:
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._prepare = policy.preparer()
+        self._outputs = policy.acting()
         self._generator = torch.Generator()
         self._generator.seed()
 
@@ -39,15 +39,13 @@ class TrainedPolicy:
         """Make the samples of `predict(..., deterministic=False)` repeatable."""
         self._generator.manual_seed(seed)
 
-    @torch.no_grad()
     def predict(self, observation: Any, deterministic: bool = True) -> Any:
         """The action for one observation: the likeliest, or else a sample."""
         policy = self._policy
         self._check(observation)
         arrays = [each.copy() for each in to_arrays(policy.architecture.inputs, observation, 1)]
-        outputs = policy.actor.forward(policy.features(self._prepare(arrays)))
-        noise = None if deterministic else policy.head.noise(1, self._generator).to(policy.device)
-        return policy.head.for_env(policy.head.choose(outputs, noise).numpy(force=True))[0]
+        noise = None if deterministic else policy.head.noise(1, self._generator)
+        return policy.head.for_env(policy.head.choose(self._outputs(arrays, None), noise))[0]
 
     def _check(self, observation: Any) -> None:
         for each in self._policy.architecture.inputs:

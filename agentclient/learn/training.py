@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import threadpoolctl
 import torch
 
 from agentclient.addresses import Addresses
@@ -215,6 +216,7 @@ def _torch_threads(count: int) -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
-        yield
+        with threadpoolctl.threadpool_limits(count, "blas"):  # The towers' products are NumPy's.
+            yield
     finally:
         torch.set_num_threads(before)

@@ -15,5 +15,5 @@ target_link_libraries(agent_files PUBLIC data
                       PRIVATE nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ZLIB::ZLIB)
 
 add_library(agent STATIC src/agent.cc src/encoders.cc src/heads.cc src/learner.cc src/policy.cc
-                         src/ppo.cc src/reinforce.cc src/rollout.cc)
+                         src/ppo.cc src/reinforce.cc src/rollout.cc src/shortcut.cc)
 target_link_libraries(agent PUBLIC agent_files PRIVATE libtorch)

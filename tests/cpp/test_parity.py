@@ -68,7 +68,7 @@ def learn_in_both(script, tmp_path):
         for observations, sent, results in zip(
             tape.observations, collector._record.sent, tape.results, strict=False
         ):
-            cpp._replay(observations, sent.actions.numpy())
+            cpp._replay(observations, sent.actions)
             cpp.update(*results)
         reported = cpp._learn_now(tape.observations[-1])
         statistics = python.learn(rollout, remaining=1)
@@ -94,10 +94,13 @@ def test_ppo_agrees_in_outputs_advantages_losses_and_one_adam_step(learn_in_both
     assert_close(reported["outputs"], learner.losses(samples, 0.2).outputs.detach())
 
 
-def test_ppo_still_agrees_once_ratios_are_clipped(learn_in_both):
-    reported, *_ = learn_in_both(
-        "MLP, categorical", AutoresetMode.SAME_STEP, epochs=6, learning_rate=0.01, clip_range=0.02
-    )
+@pytest.mark.parametrize("activation", ["tanh", "relu"])
+@pytest.mark.parametrize("name", ["MLP, categorical", "one-hot, Gaussian"])
+def test_ppo_still_agrees_by_its_shortcut_and_once_ratios_are_clipped(
+    learn_in_both, name, activation
+):
+    chosen = {"epochs": 6, "learning_rate": 0.01, "clip_range": 0.02, "activation": activation}
+    reported, *_ = learn_in_both(name, AutoresetMode.SAME_STEP, **chosen)
     assert reported["policy_loss"] < -0.005
 
 

@@ -1,5 +1,6 @@
 """Returns, advantages, losses and distributions, against values worked out by hand or by SB3."""
 
+import copy
 import math
 
 import gymnasium
@@ -11,6 +12,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.logger import Logger
 from torch import distributions
 
+from agentclient.learn.adam import Adam
 from agentclient.learn.architecture import describe_output
 from agentclient.learn.heads import make_head
 from agentclient.learn.losses import clipped_loss, reinforce_loss
@@ -18,6 +20,7 @@ from agentclient.learn.moments import Moments
 from agentclient.learn.ppo import Samples
 from agentclient.learn.returns import advantages, discounted_returns
 from agentclient.learn.settings import Settings
+from agentclient.learn.shortcut import Shortcut, has_shortcut
 from agentclient.learn.trainer import make_learner
 
 
@@ -95,7 +98,8 @@ def test_each_head_is_the_distribution_that_it_claims(space, parts):
     for parameter in head.parameters():
         parameter.fill_(-0.5)
     outputs = torch.tensor([0.5, -1, 0, 2, 1]).expand(40_000, 5)
-    actions = head.choose(outputs, head.noise(40_000, torch.Generator().manual_seed(0)))
+    noise = head.noise(40_000, torch.Generator().manual_seed(0))
+    actions = torch.from_numpy(head.choose(outputs.numpy(), noise))
     scores = head.score(outputs, actions)
     torch.testing.assert_close(
         scores, sum(d.log_prob(a) for d, a in zip(parts(outputs), actions.T, strict=True))
@@ -160,3 +164,44 @@ def test_ppos_loss_and_gradients_are_sb3s_on_the_same_batch(env_id):
     assert losses.policy.item() == pytest.approx(logged["train/policy_gradient_loss"], abs=1e-6)
     for mine, other in pairs:
         torch.testing.assert_close(mine.grad, other.grad, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("count", [1, 50])
+@pytest.mark.parametrize("space", [spaces.Discrete(3), spaces.Box(-1, 1, (2,))], ids=repr)
+@pytest.mark.parametrize(("hidden", "activation"), [([8, 5], "tanh"), ([8], "relu"), ([], "tanh")])
+def test_the_shortcut_gives_autograds_gradient(hidden, activation, space, count):
+    settings = Settings(
+        hidden=hidden, activation=activation, init="uniform", log_std=-0.3, entropy_coef=0.1
+    ).model_copy(update={"device": "cpu"})
+    learner = make_learner(settings, spaces.Box(-9, 9, (4,)), space)
+    policy, generator = learner.policy, learner.generator
+    observations = torch.randn(count, 4, generator=generator)
+    outputs = policy.actor(observations).detach()
+    actions = torch.tensor(policy.head.choose(outputs.numpy(), policy.head.noise(count, generator)))
+    shifts, estimates, returns = torch.randn(3, count, generator=generator)
+    old = policy.head.score(outputs, actions).detach() + 0.3 * shifts  # Half are out of range.
+    samples = Samples([observations], None, actions, old, estimates, returns)
+    expected = torch.autograd.grad(learner.losses(samples, 0.2).total, list(policy.parameters()))
+    assert has_shortcut(policy)
+    torch.testing.assert_close(
+        torch.from_numpy(Shortcut(policy, settings).gradient(samples.columns(), 0.2)),
+        torch.cat([each.flatten() for each in expected]),
+    )
+
+
+@pytest.mark.parametrize("max_norm", [0.5, 1e9])
+def test_adam_and_its_clipping_are_torchs(max_norm):
+    torch.manual_seed(0)
+    theirs, inputs = torch.nn.Linear(3, 2), torch.randn(5, 3)
+    ours, reference = copy.deepcopy(theirs), torch.optim.Adam(theirs.parameters(), 0.1, eps=1e-5)
+    adam = Adam(ours.named_parameters(), 1e-5, max_norm)
+    adam.learning_rate = 0.1
+    for _ in range(10):
+        adam.descend(ours(inputs).square().sum())
+        reference.zero_grad()
+        theirs(inputs).square().sum().backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), max_norm)
+        reference.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+    for part, expected in reference.state[theirs.weight].items():
+        torch.testing.assert_close(adam.state()[f"weight.{part}"], expected)

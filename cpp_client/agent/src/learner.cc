@@ -51,8 +51,9 @@ std::vector<double> Learner::rewards(std::span<const Transition> transitions) co
   return all;
 }
 
-void Learner::descend(const Tensor& loss) {
-  Tensors gradients = torch::autograd::grad({loss}, parameters_);
+void Learner::descend(const Tensor& loss) { step(torch::autograd::grad({loss}, parameters_)); }
+
+void Learner::step(Tensors gradients) {
   const at::NoGradGuard no_grad;
   // The fused kernel pairs elements by their place in memory, so all must be laid out alike.
   for (Tensor& gradient : gradients) gradient = gradient.contiguous();
@@ -61,7 +62,7 @@ void Learner::descend(const Tensor& loss) {
     at::_foreach_mul_(gradients,
                       (norm + 1e-6).reciprocal_().mul_(settings_.max_grad_norm).clamp_max_(1));
   }
-  // What Python's Adam(fused=True) calls. torch::optim::Adam takes several times as long.
+  // What torch.optim.Adam(fused=True) calls. torch::optim::Adam takes several times as long.
   at::_foreach_add_(steps_, 1);
   at::_fused_adam_(parameters_, gradients, means_, squares_, {}, steps_, learning_rate_,
                    /*beta1=*/0.9, /*beta2=*/0.999,

@@ -23,6 +23,7 @@ class Learner {
   std::vector<double> normalized(std::vector<double> rewards,
                                  std::span<const Transition> transitions);
   void descend(const Tensor& loss);
+  void step(Tensors gradients);
   Tensor tensor(const std::vector<double>& values) const;
 
   Policy& policy_;

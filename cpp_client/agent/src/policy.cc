@@ -95,8 +95,8 @@ Policy::Policy(Architecture described, const Settings& settings, at::Device devi
       images_.push_back(build.cnn("images." + std::to_string(images_.size()), input));
   }
   const std::int64_t features = architecture.width() + kImageFeatures * std::ssize(images_);
-  actor_ = build.tower("actor", features, architecture.output.width(), 0.01);
-  if (architecture.critic) critic_ = build.tower("critic", features, 1, 1);
+  actor = build.tower("actor", features, architecture.output.width(), 0.01);
+  if (architecture.critic) critic = build.tower("critic", features, 1, 1);
   if (architecture.output.kind == "gaussian") {
     head.log_std =
         build.parameter("head.log_std", at::full({head.elements()}, settings.log_std, at::kFloat));
@@ -162,11 +162,11 @@ Tensor Policy::tower(const std::vector<Layer>& layers, Tensor features,
 }
 
 Tensor Policy::outputs(const Tensor& features, const Tensor& dropout) const {
-  return tower(actor_, features, dropout);
+  return tower(actor, features, dropout);
 }
 
 Tensor Policy::values(const Tensor& features) const {
-  return tower(critic_, features, {}).squeeze(1);
+  return tower(critic, features, {}).squeeze(1);
 }
 
 Tensor Policy::dropout_masks(std::int64_t count, at::Generator& generator) const {

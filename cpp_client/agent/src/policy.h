@@ -9,6 +9,10 @@
 
 namespace agent {
 
+struct Layer {
+  Tensor weight, bias;
+};
+
 class Policy {
  public:
   Policy(Architecture architecture, const Settings& settings, at::Device device,
@@ -26,15 +30,13 @@ class Policy {
 
   const Architecture architecture;
   const at::Device device;
+  std::vector<Layer> actor, critic;
   Head head;
   Moments observation_moments, return_moments;
   // By the names that the Python learner gives them.
   std::map<std::string, Tensor> state, parameters;
 
  private:
-  struct Layer {
-    Tensor weight, bias;
-  };
   struct Cnn {
     double scale;
     std::vector<Layer> layers;
@@ -44,7 +46,6 @@ class Policy {
   Tensor tower(const std::vector<Layer>& layers, Tensor features, const Tensor& dropout) const;
 
   std::vector<Cnn> images_;
-  std::vector<Layer> actor_, critic_;
   std::vector<float> mean_, inverse_std_;
 };
 

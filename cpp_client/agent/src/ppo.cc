@@ -4,6 +4,7 @@
 
 #include "learner.h"
 #include "losses.h"
+#include "shortcut.h"
 
 namespace agent {
 namespace {
@@ -56,10 +57,22 @@ Update Learner::ppo(const Rollout& rollout, const std::vector<Transition>& trans
   const double clip_range = settings_.clip_range * (settings_.anneal_clip_range ? remaining : 1);
   const std::int64_t count = std::ssize(transitions),
                      minibatches = (count - 1) / settings_.minibatch_size + 1;
+  const bool shortcut = has_shortcut(policy_) && !chosen.epsilons.defined();
+  std::int64_t left = settings_.epochs * minibatches;
   Tensor policy_loss, value_loss;
   for (std::int64_t epoch = 0; epoch < settings_.epochs; ++epoch) {
     for (const Tensor& rows :
          at::randperm(count, generator_, at::kLong).to(policy_.device).tensor_split(minibatches)) {
+      if (--left > 0 && shortcut) {  // The last one's losses are to be reported.
+        const Tensors some =
+            pick({observations[0], chosen.actions, old_log_probs, estimates, returns}, rows);
+        find_gradients(policy_, settings_, {some[0], some[1], some[2], some[3], some[4]},
+                       clip_range);
+        Tensors gradients;
+        for (const Tensor& each : parameters_) gradients.push_back(each.grad());
+        step(std::move(gradients));
+        continue;
+      }
       const Choices some = chosen.pick(rows);
       const Tensor features = policy_.features(pick(observations, rows));
       const Tensor outputs = policy_.outputs(features, some.dropout);
