@@ -11,6 +11,13 @@ from typing import Any
 
 from envserver.wire.commandline import python_running
 
+# Gymnasium's own environments whose steps take a few microseconds. A worker costs as much as a
+# dozen of those.
+_TOYS = re.compile(
+    r"(CartPole|MountainCar\w*|Pendulum|Blackjack|CliffWalking|FrozenLake\w*|Taxi)-v\d+"
+)
+_TOYS_PER_WORKER = 16
+
 
 @dataclass
 class Offer:
@@ -33,6 +40,11 @@ class Offer:
         if not name or not spec:
             raise ValueError(f"expected [NAME=]SPEC, such as CartPole-v1, but got {text!r}")
         return cls(name, spec)
+
+    def default_workers(self, num_envs: int, cpus: int) -> int:
+        if _TOYS.fullmatch(self.spec) and not self.wrappers:
+            return min(cpus, max(num_envs // _TOYS_PER_WORKER, 1))
+        return cpus
 
 
 @dataclass(frozen=True)

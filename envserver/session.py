@@ -108,7 +108,8 @@ class Session:
         fixed = [count] if offer.native_vector else [1] * count if offer.isolate else None
         if asked and (sum(asked) != count or not all(asked) or fixed not in (None, asked)):
             raise _invalid(f"{offer.name} cannot be divided among workers as was asked")
-        return asked or fixed or divide_evenly(count, vector.workers or self.house.cpus)
+        workers = vector.workers or offer.default_workers(count, self.house.cpus)
+        return asked or fixed or divide_evenly(count, workers)
 
     def _start(self, plan: Plan) -> WorkerProcess:
         try:
