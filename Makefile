@@ -36,7 +36,7 @@ view: viewer .venv/.train
 test: lint lint-cpp
 	scripts/system-packages libosmesa6 libgl1 libglu1-mesa chromium openmpi-bin iproute2
 	cmake --build build/cpp --target client_tests
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.dev .venv-floor/.ready viewer
 	npm --prefix $(PAGE) run --silent lint

@@ -1,6 +1,7 @@
 import contextlib
 import os
 import pickle
+import signal
 import socket
 
 import hypothesis
@@ -9,6 +10,8 @@ import pytest
 os.environ |= {"MUJOCO_GL": "osmesa", "SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
 for variable in ("ENVSERVER_TOKEN", "ENVSERVER_ADDRESS"):
     os.environ.pop(variable, None)
+# A shell's background job ignores Ctrl-C, and so would every process that a test sends one.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("tests.exact", "tests.servers")
 
 import agentclient  # noqa: E402

@@ -105,7 +105,7 @@ def test_without_restarts_a_loss_is_an_error_that_names_the_server(addresses):
 def test_the_cpp_learner_outlasts_a_server_and_returns_to_it(addresses, flags, tmp_path):
     with frail() as server:
         command = [BIN / "agentclient-cpp", "train", *flags, "--steps=1e9", "--out", tmp_path / "r"]
-        command += [f"--server={each}" for each in (addresses[0], server.address)]
+        command += ["--workers=2", *(f"--server={each}" for each in (addresses[0], server.address))]
         learner = subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
