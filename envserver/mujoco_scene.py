@@ -23,6 +23,7 @@ _SHAPES: dict[int, tuple[Shape, list[int]]] = {
     int(_GEOM.mjGEOM_BOX): ("box", [0, 1, 2]),
 }
 _VISIBLE_GROUPS = 3  # As in MuJoCo's own renderer. Later groups hold collision shapes.
+_FLATTEST_VIEW = -18  # From the side, near limbs hide far ones.
 _UNSET_COLOR = [0.5, 0.5, 0.5, 1.0]
 _LOOKS = [f"{kind}_{field}" for kind in ("geom", "site") for field in ("size", "rgba", "matid")]
 
@@ -133,15 +134,15 @@ def _terrain(model: Any, index: int) -> Mesh:
 
 
 def _first_camera(env: Any) -> tuple[Camera, int | None]:
-    """What Gymnasium would film with, and the body that it follows, if any."""
+    """The model's tracking camera and the body that it follows, or else Gymnasium's camera."""
     model = env.model
     if (track := mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, "track")) >= 0:
         x, y, z = -model.cam_poscom0[track]
         distance = math.hypot(x, y, z)
-        azimuth, elevation = math.atan2(y, x), math.atan2(z, math.hypot(x, y))
-        angles = map(math.degrees, (azimuth, elevation))
+        azimuth = math.degrees(math.atan2(y, x))
+        elevation = min(math.degrees(math.atan2(z, math.hypot(x, y))), _FLATTEST_VIEW)
         if distance:
-            return Camera((0, 0, 0), distance, *angles), int(model.cam_bodyid[track])
+            return Camera((0, 0, 0), distance, azimuth, elevation), int(model.cam_bodyid[track])
     free = mujoco.MjvCamera()
     mujoco.mjv_defaultFreeCamera(model, free)
     config = getattr(getattr(env, "mujoco_renderer", None), "default_cam_config", None) or {}
