@@ -13,7 +13,8 @@ from pathlib import Path
 from timing import DOCS, machine
 
 ROOT = DOCS.parent
-PAGES = [DOCS / "performance.md", ROOT / "README.md"]
+NAMES = ["latency", "sizes", "scaling", "peers", "learners", "waiting", "watching", "servers"]
+PAGES = [DOCS / "performance.md", DOCS / "scaling.md", ROOT / "README.md"]
 PLOTS = {"sizes": DOCS / "sizes.png", "peers": DOCS / "peers.png"}
 
 
@@ -25,9 +26,9 @@ def publish(name: str, text: str) -> None:
 
 if __name__ == "__main__":
     publish("machine", f"Measured on {machine()}.\n")
-    for name in sys.argv[1:] or ["latency", "sizes", "scaling", "peers", "learners", "waiting"]:
-        # Only .venv has the C++ programs.
-        python = ROOT / ".venv/bin/python" if name == "learners" else sys.executable
+    for name in sys.argv[1:] or NAMES:
+        # Only .venv has the C++ programs and pygame.
+        python = ROOT / ".venv/bin/python" if name in ("learners", "watching") else sys.executable
         command = [python, Path(__file__).with_name(f"{name}.py"), *filter(None, [PLOTS.get(name)])]
         output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
         print(output, flush=True)

@@ -4,17 +4,18 @@ python benchmarks/servers.py
 """
 
 import contextlib
+import itertools
 import time
 from typing import Any
 
 import numpy as np
-from timing import SIMULATORS, alternate, ratio, table
+from timing import SIMULATORS, table
 
 import agentclient
-from envserver.wire.timing import Step, stepper
 
 SERVERS, WORKERS = 8, 4
 COUNTS = (1, 2, 4, 8)
+TRANSPORTS = {"shm": "shared memory", "grpc": "gRPC"}
 
 
 def start(stack: contextlib.ExitStack, **kwargs: Any) -> list[str]:
@@ -30,36 +31,11 @@ def vector(stack: contextlib.ExitStack, addresses: list[str], transport: Any) ->
     return stack.enter_context(agentclient.make_vec(addresses, WORKERS * len(addresses), **options))
 
 
-def learner_seconds(step: Step, steps: int = 150) -> float:
-    """Of processor time in this process, gRPC's threads included, for one step."""
-    before = time.process_time()
-    for _ in range(steps):
-        step()
-    return (time.process_time() - before) / steps
-
-
-def scaling() -> None:
-    rows = []
-    with contextlib.ExitStack() as servers:
-        addresses = start(servers)
-        for transport, name in [("grpc", "gRPC"), ("shm", "shared memory")]:
-            with contextlib.ExitStack() as stack:
-                steps: Any = {n: stepper(vector(stack, addresses[:n], transport)) for n in COUNTS}
-                times: Any = alternate(steps, rounds=7, seconds=0.3)
-                for n in COUNTS:
-                    rate = n * WORKERS / np.median([each.mean() for each in times[n]])
-                    share = ratio(times[1], times[n], np.mean)
-                    cost = 1e6 * learner_seconds(steps[n]) / n
-                    rows.append([name, n, f"{rate:,.0f}", f"{share:.0%}", f"{cost:.0f}"])
-    print(
-        table(
-            ["transport", "servers", "steps/s", "of linear", "learner's µs for each server"], rows
-        )
-    )
-
-
-def rate(envs: Any, first_ready: bool, seconds: float = 3) -> float:
-    idle, steps, start = np.arange(envs.num_envs), 0, time.perf_counter()
+def measure(envs: Any, first_ready: bool, seconds: float) -> tuple[float, float]:
+    """Steps a second, and this process's busy seconds for each, gRPC's threads included."""
+    envs.reset()  # It waits for what is still running.
+    idle, steps = np.arange(envs.num_envs), 0
+    start, busy = time.perf_counter(), time.process_time()
     while (elapsed := time.perf_counter() - start) < seconds:
         if first_ready:
             envs.send(np.zeros(len(idle), np.int64), idle)
@@ -67,15 +43,38 @@ def rate(envs: Any, first_ready: bool, seconds: float = 3) -> float:
         else:
             envs.step(np.zeros(len(idle), np.int64))
         steps += len(idle)
-    envs.reset()  # It waits for what is still running.
-    return steps / elapsed
+    return steps / elapsed, (time.process_time() - busy) / steps
+
+
+def scaling() -> None:
+    rows = []
+    with contextlib.ExitStack() as servers:
+        addresses = start(servers)
+        for (transport, name), first_ready in itertools.product(TRANSPORTS.items(), (False, True)):
+            with contextlib.ExitStack() as stack:
+                vectors = [vector(stack, addresses[:count], transport) for count in COUNTS]
+                rounds = [[measure(envs, first_ready, 0.7) for envs in vectors] for _ in range(7)]
+            rates, costs = np.transpose(rounds, (2, 0, 1))
+            shares = np.median(rates / rates[:, :1] / COUNTS, 0)
+            rows.append(
+                [
+                    f"{name}, {'first-ready' if first_ready else 'lock-step'}",
+                    *(
+                        f"{r:,.0f} ({s:.0%})"
+                        for r, s in zip(np.median(rates, 0), shares, strict=True)
+                    ),
+                    f"{1e6 * WORKERS * np.median(costs[:, -1]):.0f}",
+                ]
+            )
+    counts = [f"{count} server{'s' * (count > 1)}" for count in COUNTS]
+    print(table(["steps/s (of linear)", *counts, "learner's µs a server"], rows))
 
 
 def heavy_tails() -> None:
     with contextlib.ExitStack() as stack:
         envs = vector(stack, start(stack, heavy_tail=True), "grpc")
         envs.reset(seed=0)
-        rounds = np.array([[rate(envs, False), rate(envs, True)] for _ in range(5)])
+        rounds = np.array([[measure(envs, mode, 3)[0] for mode in (False, True)] for _ in range(5)])
     lock_step, first_ready = np.median(rounds, 0)
     print(
         f"\nWith heavy-tailed step times on {SERVERS} servers over gRPC, lock-step makes "

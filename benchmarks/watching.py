@@ -8,6 +8,7 @@ import multiprocessing
 import threading
 import time
 from multiprocessing.connection import Connection as Pipe
+from typing import Any
 
 import numpy as np
 from timing import table
@@ -16,8 +17,6 @@ import agentclient
 from agentclient.connection import Connection
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.timing import seconds_per_step, stepper
-
-ROUNDS, SECONDS = 25, 0.5
 
 
 def audience(pipe: Pipe, address: str) -> None:
@@ -54,7 +53,8 @@ def audience(pipe: Pipe, address: str) -> None:
             thread.join()
 
 
-def measure(env: str, watchers: int, rounds: int, seconds: float, **options: str) -> list[object]:
+def measure(env: str, watchers: int, rounds: int, seconds: float, **options: Any) -> list[object]:
+    """Each round times the session watched, once they have left, and a twin that nobody watches."""
     with contextlib.ExitStack() as stack:
         address = stack.enter_context(agentclient.launch(env)).address
         ours, theirs = multiprocessing.Pipe()
@@ -63,25 +63,35 @@ def measure(env: str, watchers: int, rounds: int, seconds: float, **options: str
         )
         others.start()
         stack.callback(others.kill)
-        step = stepper(stack.enter_context(agentclient.make(address, **options)))  # type: ignore[arg-type]
+        step, twin = (
+            stepper(stack.enter_context(agentclient.make(address, **options))) for _ in "ab"
+        )
         rates, pictures = [], []
         for _ in range(rounds):
-            alone = seconds_per_step(step, seconds)
             ours.send(watchers), ours.recv()
             watched = seconds_per_step(step, seconds)
             ours.send(None)
             pictures.append(ours.recv())
-            rates.append(alone / watched)
             time.sleep(0.05 + watchers / 200)  # For the server to notice that they have left.
+            alone = seconds_per_step(step, seconds)
+            rates.append([alone / watched, seconds_per_step(twin, seconds) / alone])
     dropped = int(np.sum(np.array(pictures) < 0))
-    rate = f"{np.median(pictures) / seconds:.0f}" if watchers else ""
-    return [watchers, rate, dropped, f"{np.median(rates):.3f}×"]
+    ratios = [f"{each:.2f}×" for each in np.median(rates, 0)]
+    return [watchers, f"{np.median(pictures) / seconds:.0f}", dropped, *ratios]
 
 
 if __name__ == "__main__":
     rows = [
-        ["Ant-v5, scene", *measure("Ant-v5", 1, ROUNDS, SECONDS)],
-        ["Ant-v5, scene", *measure("Ant-v5", 100, 3, 5)],
+        ["Ant-v5, scene", *measure("Ant-v5", 1, 40, 0.5)],
+        ["Ant-v5, scene", *measure("Ant-v5", 100, 5, 3)],
         ["CartPole-v1, frames", *measure("CartPole-v1", 1, 12, 1, render_mode="rgb_array")],
     ]
-    print(table(["session", "watchers", "pictures/s each", "dropped", "step rate"], rows))
+    header = [
+        "session",
+        "watchers",
+        "pictures/s each",
+        "dropped",
+        "rate watched",
+        "rate afterwards",
+    ]
+    print(table(header, rows))
