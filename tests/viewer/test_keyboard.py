@@ -1,4 +1,5 @@
 import gymnasium
+import numpy as np
 import pytest
 
 import agentclient
@@ -22,6 +23,12 @@ def test_keys_make_actions_of_the_space(name, keys, action):
     chosen = keyboard_for(env).action(keys)
     assert (chosen.tolist() if isinstance(action, list) else chosen) == action
     assert chosen is None or env.action_space.contains(chosen)
+
+
+def test_keys_stay_within_a_box_that_is_open_on_one_side():
+    env = gymnasium.Env()
+    env.action_space = gymnasium.spaces.Box(5, np.inf, (2,))
+    assert keyboard_for(env).action(["ArrowLeft", "ArrowUp"]).tolist() == [5, 6]
 
 
 def test_an_atari_game_has_a_joystick():

@@ -55,7 +55,7 @@ def test_ant_is_drawn_and_moves_with_no_opengl_on_the_server(page, link):
     eventually(lambda: ant_pixels(page).sum() > 1000, 60)
     first = ant_pixels(page)
     eventually(lambda: (ant_pixels(page) != first).sum() > 500, 30)
-    assert "token" not in page.url
+    assert not page.context.cookies()  # They would go to the other ports of this host too.
 
 
 def test_a_drag_changes_the_physics_and_elsewhere_the_camera(page, link):
@@ -142,7 +142,12 @@ def test_runs_are_compared_and_their_policies_play(page, link, headless, runs):
         agentclient.train("CartPole-v1", out=runs / name, steps=steps, **options)
     film = ["--episodes=1", "--video", runs / "short/film.gif", "--server", headless.address]
     subprocess.run([BIN / "agentclient", "eval", runs / "short", *film], check=True)
+    (broken := runs / "zero").mkdir()
+    (broken / "config.toml").touch()
+    (broken / "episodes.csv").write_text("step,env,return,length\n1,0,1e308,1\n2,0,1e308,1\n")
     page.goto(f"{link}#runs")
+    expect(page.locator(".u-legend .u-label")).to_have_text(["step", *names, "zero"])
+    page.get_by_label("zero").uncheck()
     expect(page.locator(".u-legend .u-label")).to_have_text(["step", *names])
     expect(page.locator("tr.differs")).to_have_text(["steps8192512"])
     expect(page.locator("figure img")).to_have_js_property("naturalWidth", 600)

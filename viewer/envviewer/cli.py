@@ -42,7 +42,7 @@ def main() -> None:
         sys.exit(f"envviewer: error: {error}")
     listener = _listen(flags.host, flags.port)
     host, port = listener.getsockname()[:2]
-    guard = Guard(secrets.token_urlsafe(24), flags.host, port)
+    guard = Guard(secrets.token_urlsafe(24), flags.host)
     app = Routes(server, flags.runs and Runs(flags.runs)).application()
     guard.protect(app)
     if not ipaddress.ip_address(host).is_loopback:

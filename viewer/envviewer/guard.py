@@ -17,10 +17,11 @@ _HEADERS = {
 
 
 class Guard:
-    def __init__(self, token: str, host: str, port: int) -> None:
+    """The token comes with each request. A cookie would go to the host's other ports too."""
+
+    def __init__(self, token: str, host: str) -> None:
         self.token = token
         self._names = {"localhost", host.lower()}
-        self._cookie = f"envviewer-{port}"  # Browsers share cookies among a host's ports.
 
     def protect(self, app: web.Application) -> None:
         app.middlewares.append(self._admit)
@@ -33,13 +34,10 @@ class Guard:
         ours = {f"{scheme}://{request.host}" for scheme in ("http", "https")}
         if "Origin" in request.headers and request.headers["Origin"] not in ours:
             raise web.HTTPForbidden(text="Only the viewer's own page may use it.")
-        shown = request.query.get("token") or request.cookies.get(self._cookie, "")
+        shown = request.query.get("token", "")
         if not (shown.isascii() and hmac.compare_digest(shown, self.token)):
             raise web.HTTPUnauthorized(text="Open the link that envviewer printed, with its token.")
-        response = await handler(request)
-        if request.path == "/":
-            response.set_cookie(self._cookie, self.token, httponly=True, samesite="Strict")
-        return response
+        return await handler(request)
 
     def _is_our_host(self, request: web.Request) -> bool:
         """A stranger can point a name of theirs at this machine, but not an address."""

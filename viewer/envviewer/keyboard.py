@@ -41,8 +41,9 @@ def keyboard_for(env: Any) -> Keyboard:
             layout = _LAYOUTS.get(env.spec.name) or _LAYOUTS.get(int(space.n), [])
             return _choices(space, layout)
     if isinstance(space, spaces.Box):
-        low, high = (np.where(np.isfinite(b), b, np.sign(b)) for b in (space.low, space.high))
-        return _axes(space, low, np.clip(0, low, high), high)
+        rest = np.clip(0, space.low, space.high)
+        low, high = (np.where(np.isinf(b), rest + np.sign(b), b) for b in (space.low, space.high))
+        return _axes(space, low, rest, high)
     if isinstance(space, spaces.MultiBinary):
         return _axes(space, *np.multiply.outer([0, 0, 1], np.ones(space.shape)))
     if isinstance(space, spaces.MultiDiscrete):

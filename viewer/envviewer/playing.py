@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 import queue
@@ -42,10 +43,14 @@ class Player:
 
     def run(self, tell: Tell) -> str:
         with find_target(self._server) as target:
-            modes = [
-                mode for mode in ("rgb_array", "ansi") if mode in target.environment.render_modes
-            ]
-            with target.open_single(*modes[:1]) as env:
+            modes = target.environment.render_modes
+            try:
+                env = target.open_single(
+                    next((m for m in ("rgb_array", "ansi") if m in modes), None)
+                )
+            except EnvRaisedError:  # A mode that is declared may still be unusable there.
+                env = target.open_single()
+            with env:
                 self._play(Game(env, self._runs, tell))
         return "The session has ended."
 
@@ -115,7 +120,8 @@ class Game:
         self._action = self._choose()
         self._observation, reward, terminated, truncated, self._info = self._env.step(self._action)
         self._steps += 1
-        self._total += float(np.sum(reward))
+        with contextlib.suppress(TypeError, ValueError):  # A reward may be anything.
+            self._total += float(np.sum(reward))
         if terminated or truncated:
             self._over = True
             self._tell(MessageToDict(pb.View(episodes=[pb.Episode(total_reward=self._total)])))

@@ -45,7 +45,10 @@ class Routes:
         return app
 
     async def _page(self, request: web.Request) -> web.StreamResponse:
-        return web.FileResponse(STATIC / "index.html")
+        page = (STATIC / "index.html").read_text(encoding="utf-8")
+        return web.Response(
+            text=page.replace("$TOKEN", request.query["token"]), content_type="text/html"
+        )
 
     async def _overview(self, request: web.Request) -> web.Response:
         ours = {"address": self._address, "hasRuns": self._runs is not None}

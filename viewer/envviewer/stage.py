@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import threading
+import traceback
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -91,3 +92,6 @@ def _outcome(act: Act, tell: Tell) -> News:
         return {"lost": str(error)}
     except RemoteError as error:
         return {"ended": error.cause if isinstance(error, EnvError) else str(error)}
+    except Exception as error:  # Or the page would wait for ever.
+        traceback.print_exc()
+        return {"ended": f"The viewer cannot go on with this environment: {error!r}"}

@@ -11,7 +11,6 @@ const sidebar = new Sidebar();
 const banner = h("p", { className: "banner", role: "alert", hidden: true });
 const main = h("main", {}, banner);
 document.body.append(sidebar.element, main);
-history.replaceState(null, "", `/${location.hash}`); // The cookie has the token now.
 
 let page: Page | undefined;
 let overview: Overview | undefined;

@@ -117,8 +117,15 @@ export function bytesOf(base64 = ""): Uint8Array<ArrayBuffer> {
   return bytes;
 }
 
+/** The whole address of one of our routes, with the token of the link that opened the page. */
+export function signed(path: string): string {
+  const url = new URL(path, location.origin);
+  url.searchParams.set("token", new URLSearchParams(location.search).get("token") ?? "");
+  return url.href;
+}
+
 export async function ask<T>(path: string): Promise<T> {
-  const response = await fetch(path);
+  const response = await fetch(signed(path));
   if (!response.ok) throw new Error(await response.text());
   return response.json();
 }

@@ -3,7 +3,7 @@
 import uPlot from "uplot";
 import { Chart } from "./chart";
 import { h, type Page, say } from "./dom";
-import { ask, type Run, type RunEntry } from "./messages";
+import { ask, type Run, type RunEntry, signed } from "./messages";
 
 const COLORS = ["#f0b35b", "#62b0ff", "#6fd39b", "#f2839b", "#b79cff", "#5fd4d9", "#d3d96b"];
 const AT_FIRST = 4;
@@ -42,9 +42,7 @@ export class RunsPage implements Page {
       chosen.sort((a, b) => a.name.localeCompare(b.name));
       const changed = JSON.stringify(chosen);
       if (changed === this.shown.changed) return;
-      const runs = await Promise.all(
-        chosen.map(({ name }) => ask<Run>(`/api/run?${new URLSearchParams({ name })}`)),
-      );
+      const runs = await Promise.all(chosen.map(detailsOf));
       if (ticket !== this.latest && this.shown.changed) return;
       this.shown.changed = changed;
       this.show(runs);
@@ -95,8 +93,17 @@ export class RunsPage implements Page {
   }
 }
 
+/** A run that cannot be read must not hide the others. */
+async function detailsOf({ name }: RunEntry): Promise<Run> {
+  try {
+    return await ask<Run>(`/api/run?${new URLSearchParams({ name })}`);
+  } catch (error) {
+    return { name, settings: {}, videos: [], steps: [], returns: [], problem: String(error) };
+  }
+}
+
 function figure(path: string): HTMLElement {
-  const src = `/api/video?${new URLSearchParams({ path })}`;
+  const src = signed(`/api/video?${new URLSearchParams({ path })}`);
   const film = /\.gif$/i.test(path)
     ? h("img", { src, alt: path })
     : h("video", { src, controls: true, loop: true, muted: true });

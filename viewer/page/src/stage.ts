@@ -2,7 +2,7 @@
 
 import { Chart } from "./chart";
 import { h, say } from "./dom";
-import { bytesOf, type Image, type News, type Order } from "./messages";
+import { bytesOf, type Image, type News, type Order, signed } from "./messages";
 import { type Mouse, World } from "./world";
 
 const MOST_EPISODES = 2000;
@@ -41,7 +41,7 @@ export class Stage {
 
   connect(path: string): void {
     this.hangUp();
-    const socket = new WebSocket(new URL(path, location.origin.replace("http", "ws")));
+    const socket = new WebSocket(signed(path).replace("http", "ws"));
     const reconnect = (why: string) => {
       this.hangUp();
       say(this.message, `Reconnecting: ${why}`);

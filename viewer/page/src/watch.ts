@@ -10,6 +10,7 @@ export class WatchPage implements Page {
   private readonly position = h("input", { type: "number", min: "0", max: "0", value: "0" });
   private readonly chooser = h("label", { hidden: true }, "Environment", this.position);
   private readonly steps = h("span", { className: "hint" });
+  private peer?: string;
   readonly element = h(
     "div",
     { className: "page" },
@@ -35,6 +36,9 @@ export class WatchPage implements Page {
   update({ sessions }: Overview): void {
     const session = sessions.find(({ id }) => id === this.id);
     if (!session) return;
+    this.peer ??= session.peer;
+    // A new server numbers its sessions afresh. Start over, and do not mix two runs' returns.
+    if (this.peer !== session.peer) dispatchEvent(new Event("hashchange"));
     this.title.textContent = session.env;
     this.steps.textContent = `${Number(session.steps ?? 0).toLocaleString("en")} steps`;
     this.position.max = String(session.numEnvs - 1);
