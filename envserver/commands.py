@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import abc
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from gymnasium import Space
@@ -122,9 +122,17 @@ class Commands(abc.ABC):
         self.group.recover(recover.cause, observations, seeds, recover.restarts)
 
     def _make_envs(self) -> Any:
-        plan = self._plan
-        self.group.build(functools.partial(make_env, plan.offer, plan.render_mode), plan.num_envs)
+        make = functools.partial(make_env, self._plan.offer)
+        self.group.build(lambda: self._with_render_mode(make), self._plan.num_envs)
         return self.group.envs[0]
+
+    def _with_render_mode(self, make: Callable[[str | None], Any]) -> Any:
+        if not self._plan.may_not_render:
+            return make(self._plan.render_mode)
+        try:
+            return make(self._plan.render_mode)
+        except Exception:  # A mode that is declared may still be unusable here.
+            return make(None)
 
     def _lay_out(
         self, observation_space: Space[Any], action_space: Space[Any]
@@ -247,8 +255,10 @@ class VectorCommands(Commands):
 class NativeCommands(Commands):
     def build(self) -> pb.Opened:
         plan = self._plan
-        envs = make_native_vector(plan.offer, plan.num_envs, plan.render_mode)
-        self.group.envs = [envs]  # type: ignore[list-item]  # To be closed with the group.
+        envs = self._with_render_mode(
+            functools.partial(make_native_vector, plan.offer, plan.num_envs)
+        )
+        self.group.envs = [envs]  # To be closed with the group.
         self._native = NativeGroup(envs)
         if plan.autoreset not in (None, mode := autoreset_of(envs)):
             name = pb.Vector.Autoreset.Name

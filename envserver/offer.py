@@ -57,6 +57,7 @@ class Plan:
     num_envs: int = 1
     autoreset: int | None = None  # A `Vector.Autoreset`, or None for a single environment.
     render_mode: str | None = None
+    may_not_render: bool = False  # The mode is for watchers, and the client asked for none.
     allow_calls: bool = True
     max_memory: int | None = None
     timed: bool = False

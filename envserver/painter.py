@@ -50,6 +50,8 @@ class Painter:
                 return pb.View(image=_image(self._env.render()))
             if self._env.render_mode == "ansi":
                 return pb.View(text=_text(self._env.render()))
+        if {"rgb_array", "ansi"}.isdisjoint(self._env.metadata.get("render_modes") or ()):
+            return pb.View(excuse="This environment has no scene, and renders no frames or text.")
         return pb.View(
             excuse="This environment has no scene, and was not opened with the render mode "
             "rgb_array or ansi. The server's --renderable gives one to every session that it can."

@@ -18,6 +18,7 @@ from envserver.failures import RefusedError
 from envserver.group import Transition
 from envserver.offer import Plan
 from envserver.sides import sendable
+from envserver.window import Window
 from envserver.wire import values
 from envserver.wire.link import RECYCLES, Link
 
@@ -25,10 +26,13 @@ from envserver.wire.link import RECYCLES, Link
 class Recycler:
     """Acts only if the plan has a memory limit, and so a single environment in this worker."""
 
-    def __init__(self, plan: Plan, link: Link, commands: Commands, descriptors: list[int]) -> None:
+    def __init__(
+        self, plan: Plan, link: Link, commands: Commands, window: Window, descriptors: list[int]
+    ) -> None:
         self._plan = plan
         self._link = link
         self._commands = commands
+        self._window = window
         self._descriptors = descriptors
         self._directory = Path.cwd()
         if plan.max_memory is not None:
@@ -52,7 +56,8 @@ class Recycler:
             unreported = (*unreported[:4], sendable(unreported[4], "info", []))
         random = self._commands.group.envs[row].unwrapped.np_random
         with tempfile.TemporaryFile() as state:
-            state.write(values.pack([random, unreported, self._commands.attributes_set]))
+            kept = [random, unreported, self._commands.attributes_set, self._window.state()]
+            state.write(values.pack(kept))
             state.seek(0)
             with contextlib.suppress(Exception):
                 self._commands.group.close()
@@ -66,7 +71,8 @@ class Recycler:
 
     def resume(self, descriptor: int) -> None:
         with os.fdopen(descriptor, "rb") as state:
-            random, unreported, attributes = values.unpack(state.read())
+            random, unreported, attributes, watched = values.unpack(state.read())
+        self._window.resume(watched)
         commands = self._commands
         commands.build()
         commands.attributes_set = attributes

@@ -89,7 +89,9 @@ class Session:
             raise _invalid(f"{name} has no render mode {mode[:50]!r}; it has {list(modes)}")
         if self.house.renderable and not mode:
             mode = next((each for each in ("rgb_array", "ansi") if each in modes), "")
-        plan = dataclasses.replace(plan, render_mode=mode or None)
+        plan = dataclasses.replace(
+            plan, render_mode=mode or None, may_not_render=mode != request.render_mode
+        )
         if not request.HasField("vector"):
             if plan.offer.native_vector:
                 raise _invalid(f"{name} is served as a native vector; open it with make_vec")

@@ -6,6 +6,7 @@ import collections
 import math
 import traceback
 from time import monotonic
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Window:
             for row, reward, terminated, truncated in self._commands.last_step():
                 try:
                     totals[row] += float(reward if type(reward) is float else np.sum(reward))
-                    over = terminated or truncated
+                    over = bool(terminated or truncated)
                 except (TypeError, ValueError):  # A single environment may return anything.
                     continue
                 if over:
@@ -53,6 +54,13 @@ class Window:
                 totals[row] = 0.0
         if self.asked():
             self.answer()
+
+    def state(self) -> list[Any]:
+        """For a worker that starts afresh between two episodes."""
+        return [self._spell, self._totals, self._ended]
+
+    def resume(self, state: list[Any]) -> None:
+        self._spell, self._totals, self._ended = state
 
     def _catch_up(self) -> None:
         if self._spell != (spell := self._link.words[WATCHED]):

@@ -47,10 +47,11 @@ def main() -> None:
     for each in (link, tap):
         os.register_at_fork(after_in_child=each.close)
     commands = commands_for(plan, link)
-    recycler = Recycler(plan, link, commands, descriptors[:5])
+    window = Window(plan, link, tap, commands)
+    recycler = Recycler(plan, link, commands, window, descriptors[:5])
     try:
         if _start(plan, link, commands, recycler, descriptors[5:]):
-            _serve(plan, link, commands, Window(plan, link, tap, commands))
+            _serve(plan, link, commands, window)
     except LinkClosedError:
         with contextlib.suppress(Exception):
             commands.group.close()

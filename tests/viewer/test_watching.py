@@ -181,3 +181,27 @@ def test_renderable_gives_every_session_frames_and_they_outlast_a_restart(closin
         envs.step([0]), watcher.views.clear()
         eventually(lambda: envs.step([0]) and watcher.having("image"))
         assert envs.restarts == 1
+
+
+def test_renderable_does_no_harm_to_an_environment_that_takes_no_render_mode(tmp_path):
+    (own := tmp_path / "own.py").write_text(
+        "import gymnasium\ndef make():\n    return gymnasium.make('CartPole-v1')\n"
+    )
+    with Server(f"--env={own}:make", "--renderable") as server:
+        with agentclient.make(server.address) as env:
+            assert_same_episodes(env, gymnasium.make("CartPole-v1"), 10)
+        with pytest.raises(agentclient.EnvRaisedError, match="render_mode"):
+            agentclient.make(server.address, render_mode="rgb_array")
+
+
+def test_returns_outlast_the_renewal_of_a_leaky_worker(closing):
+    with Server("--env", fake("Gadget"), "--max-worker-memory-mb", 200) as server:
+        envs = closing(agentclient.make_vec(server.address, 1, autoreset_mode="SameStep"))
+        envs.set_attr("leak_mb", 40)
+        watcher = closing(Watcher(server))
+        eventually(lambda: watcher.having("excuse"))
+        envs.reset(seed=0)
+        results = [envs.step(np.zeros(1, np.int64))[1:4] for _ in range(15)]
+        ended = sum(bool(terminated or truncated) for _, terminated, truncated in results)
+        eventually(lambda: len(watcher.episodes()) == ended > 1)
+        assert "renewing a worker" in server.log
