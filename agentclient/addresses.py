@@ -34,7 +34,7 @@ class Roster:
 
     def __init__(self, given: Addresses, reach: Reach, count: int | None) -> None:
         self._entries = [given] if isinstance(given, str) else given
-        if not (self._entries and isinstance(self._entries, Sequence)):
+        if not (isinstance(self._entries, Sequence) and (self._entries or count)):
             raise RefusedError(f"expected an address or a list of addresses, but got {given!r}")
         self.reach = reach
         self._count = count
@@ -45,12 +45,19 @@ class Roster:
         """Each address, and whether it was only announced, perhaps by a server that is no more."""
         found: dict[str, bool] = {}
         for entry in list(self._entries):
-            if not str(entry).startswith("@"):
+            if entry == "@" or not str(entry).startswith("@"):
                 found[_checked(entry, "")] = False
-            elif (path := Path(entry[1:]).expanduser()).is_dir():
-                found |= {address: found.get(address, True) for address in _announced(path)}
-            elif path.exists() or not self._count:  # Its first server may yet make it.
-                found |= dict.fromkeys(read_addresses(path), False)
+                continue
+            try:
+                path = Path(entry[1:]).expanduser()
+                if path.is_dir():
+                    found |= {address: found.get(address, True) for address in _announced(path)}
+                elif path.exists() or not self._count:  # Its first server may yet make it.
+                    found |= dict.fromkeys(read_addresses(path), False)
+            except (OSError, RuntimeError) as error:  # The second, from an unknown ~user.
+                raise RefusedError(
+                    f"cannot read addresses from {entry[1:300]}: {str(error)[:100]}"
+                ) from None
         return found
 
     def survey(self, addresses: Iterable[str], enough: float = math.inf) -> Answers:

@@ -16,8 +16,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 from agentclient.addresses import Roster
-from agentclient.errors import MovedError, RefusedError, RemoteError
-from agentclient.placing import Capacity, choose, choose_alike, deal, require_alike
+from agentclient.errors import MovedError, RefusedError, RemoteError, ServerUnavailableError
+from agentclient.placing import Capacity, choose, choose_alike, deal, recipe, require_alike
 from agentclient.session import Session
 from agentclient.threads import in_thread
 from agentclient.worker import Worker
@@ -62,7 +62,7 @@ class Fleet:
                 raise
         self.workers = [worker for share in self._shares for worker in share.workers]
 
-    def _open(self, tolerant: bool) -> None:
+    def _open(self, tolerant: bool, tries: int = 3) -> None:
         answers, vector = self._roster.gather(), self._request.vector
         servers = {at: answer for at, answer in answers.items() if isinstance(answer, pb.Server)}
         for answer in answers.values():
@@ -74,6 +74,12 @@ class Fleet:
         self._model_address, self.environment = next(iter(chosen.items()))
         if self.environment.source.native_vector and len(answers) > 1:
             raise RefusedError("a native vector is one object, and cannot span several servers")
+        if odd := [at for at in chosen if recipe(chosen[at]) != recipe(self.environment)]:
+            log.warning(
+                "the environments at %s and %s differ in name or options",
+                self._model_address,
+                odd[0],
+            )
 
         known = {address: Capacity.of(servers[address], chosen[address]) for address in servers}
         typical = sorted(known.values())[len(known) // 2]  # What an absent server is taken to be.
@@ -82,9 +88,15 @@ class Fleet:
         for address, count in counts.items():
             wishes[address] = pb.Vector(first_env=first, num_envs=count, workers=vector.workers)
             first += count
-        self._sessions += self._open_all(
-            {at: wishes[at] for at in wishes if at in servers}, servers
-        )
+        try:
+            self._sessions += self._open_all(
+                {at: wishes[at] for at in wishes if at in servers}, servers
+            )
+        except ServerUnavailableError:  # It has gone since it answered.
+            if not tolerant or tries == 1:
+                raise
+            self._open(tolerant, tries - 1)
+            return
         held = {session.address: [session] for session in self._sessions}
         isolated = any(each.source.isolate for each in chosen.values())
         for address in [each for each in wishes if each not in servers]:
@@ -133,11 +145,11 @@ class Fleet:
         return servers
 
     def _listed(self) -> list[str]:
-        """The servers that are known now. A file that is being rewritten is no reason to fail."""
-        try:
-            return list(self._roster.read())
-        except RefusedError:
-            return [share.home for share in self._shares]
+        """The servers that are known now. A file that has gone bad is no reason to fail."""
+        known = [session.address for session in list(self._sessions)]
+        with contextlib.suppress(RefusedError):
+            known[:0] = self._roster.read()
+        return list(dict.fromkeys(known))
 
     def _lodge(self, first: int, sizes: list[int], addresses: Sequence[str]) -> list[Session]:
         """Sessions for workers of these sizes, spread over whichever of the servers answer."""
@@ -149,7 +161,8 @@ class Fleet:
             held = sum(
                 len(w.envs) for s in self._sessions if s.address == address for w in s.workers
             )
-            capacities[address] = Capacity.of(server, self._environment_at(address, server), held)
+            environment = self._environment_at(address, server)
+            capacities[address] = Capacity.of(server, environment, held, max(sizes))
         wishes = {}
         for address, count in deal(len(sizes), max(sizes), capacities).items():
             some, sizes = sizes[:count], sizes[count:]

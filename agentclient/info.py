@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from agentclient.env import address_or_default
+from agentclient.errors import RemoteError
 from agentclient.flags import access_from, add_access_flags
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.commandline import Parser
@@ -16,11 +17,13 @@ def info(parser: Parser, arguments: list[str]) -> None:
     )
     add_access_flags(parser)
     flags = parser.parse_args(arguments)
-    servers = access_from(flags, address_or_default(flags.address)).present()
+    servers = access_from(flags, address_or_default(flags.address)).answers()
     print("\n\n".join(_describe(address, server) for address, server in servers.items()))
 
 
-def _describe(address: str, server: pb.Server) -> str:
+def _describe(address: str, server: pb.Server | RemoteError) -> str:
+    if isinstance(server, RemoteError):
+        return str(server)
     usage = {"sessions": server.sessions, "environments": server.envs, "workers": server.workers}
     lines = [
         f"envserver {server.release} at {address}",

@@ -18,11 +18,15 @@ class Capacity(NamedTuple):
     held: int = 0  # Of this vector's.
 
     @classmethod
-    def of(cls, server: pb.Server, environment: pb.Environment, held: int = 0) -> Capacity:
+    def of(
+        cls, server: pb.Server, environment: pb.Environment, held: int = 0, each: int = 0
+    ) -> Capacity:
+        """`each` is the size of the workers that are to come, if that is settled."""
         sessions, envs, workers = (
-            each.limit - each.used for each in (server.sessions, server.envs, server.workers)
+            usage.limit - usage.used for usage in (server.sessions, server.envs, server.workers)
         )
-        room = min(envs, workers) if environment.source.isolate else envs
+        each = 1 if environment.source.isolate else each
+        room = min(envs, workers * each) if each else envs
         return cls(max(server.cpus, 1), room if sessions and workers else 0, held)
 
 
@@ -75,6 +79,13 @@ def choose_alike(servers: Mapping[str, pb.Server], name: str) -> dict[str, pb.En
         if first:
             require_alike(*first, address, chosen[address])
     return chosen
+
+
+def recipe(environment: pb.Environment) -> tuple[object, ...]:
+    """How it is made, apart from the place of its file."""
+    source = environment.source
+    lists = (source.kwargs, source.wrappers, source.preset_options)
+    return environment.name, source.preset, *map(list, lists)
 
 
 def require_alike(address: str, ours: pb.Environment, other: str, theirs: pb.Environment) -> None:

@@ -12,7 +12,7 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from agentclient.addresses import Addresses, Roster
+from agentclient.addresses import Addresses, Answers, Roster
 from agentclient.cluster import Cluster
 from agentclient.connection import Tls
 from agentclient.env import address_or_default, make
@@ -42,11 +42,15 @@ class Request:
     ray: str | None = None
     resources: dict[str, float] = field(default_factory=dict)  # Of each server on Ray.
 
+    def answers(self, count: int | None = None) -> Answers:
+        """Those of all the servers, once `count` answer."""
+        given = address_or_default(None) if self.server is None else self.server
+        return Roster(
+            given, Reach(self.transport, self.timeout, self.token, self.tls), count
+        ).gather()
+
     def present(self, count: int | None = None) -> dict[str, pb.Server]:
-        """The servers that answer, once `count` do."""
-        reach = Reach(self.transport, self.timeout, self.token, self.tls)
-        roster = Roster(self.server or address_or_default(None), reach, count)
-        return {at: each for at, each in roster.gather().items() if isinstance(each, pb.Server)}
+        return {at: each for at, each in self.answers(count).items() if isinstance(each, pb.Server)}
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,7 @@ class Target:
         if self.environment.HasField("native_autoreset"):
             return _VectorOfOne(self.open_vector(1, render_mode))
         options = self.options(render_mode)
-        options["address"] = next(iter(self.request.present()))
+        options["address"] = next(iter(self.request.present(self.request.servers and 1)))
         return make(**options)
 
     def options(self, render_mode: str | None = None) -> dict[str, Any]:
@@ -117,7 +121,7 @@ def find_target(
         count, timeout = request.servers or 1, request.timeout
         with Cluster(source, count, request.ray, request.resources, timeout) as cluster:
             access: dict[str, Any] = {"token": cluster.token, "tls": cluster.tls}
-            own = dataclasses.replace(request, server=cluster.addresses, **access)
+            own = dataclasses.replace(request, server=cluster.addresses, servers=count, **access)
             yield _target(own, "started {} with Ray")
         return
     if source is None:

@@ -58,6 +58,19 @@ def test_a_file_of_addresses_is_read_as_people_write_it(addresses, tmp_path):
     assert result.returncode == 0
 
 
+def test_info_tells_of_each_listed_server(addresses, vacant, tmp_path):
+    (path := tmp_path / "servers.txt").write_text(f"{addresses[0]} {vacant}")
+    printed = run("agentclient", "info", f"@{path}").stdout
+    assert f"at {addresses[0]}\nprotocol" in printed
+    assert f"no server at {vacant}" in printed
+
+
+@pytest.mark.parametrize("given", ["@", "@~nobody-at-all/x", "@" + "x" * 5000, []])
+def test_what_names_no_server_is_refused(given):
+    with pytest.raises(agentclient.RefusedError):
+        agentclient.make_vec(given, 2)
+
+
 @pytest.mark.parametrize(
     ("contents", "cause"),
     [

@@ -4,6 +4,7 @@ import collections
 import json
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -91,6 +92,28 @@ def test_a_frozen_server_is_left_for_one_that_is_announced_later(tmp_path):
             with pytest.raises(agentclient.ServerUnavailableError, match="have no place"):
                 step()
     envs.close()
+
+
+def test_the_lost_go_where_workers_are_free_although_the_file_has_gone(addresses, tmp_path):
+    with frail("--cpus=3") as lost, frail("--cpus=1", "--max-workers=2") as full:
+        (listed := tmp_path / "servers").write_text(f"{lost.address} {full.address} {addresses[0]}")
+        options = {"workers": 3, "servers": 3, "on_failure": "restart", "timeout": 20}
+        with agentclient.make_vec(f"@{listed}", 5, **options) as envs:
+            step = Stepper(envs)
+            listed.unlink(), lost.process.kill()
+            eventually(lambda: len(step().failures) == 3, 30)
+            assert envs.addresses.count(full.address) == 2
+
+
+def test_a_server_that_dies_while_the_vector_opens_counts_as_lost(addresses):
+    with frail() as server, ThreadPoolExecutor() as threads:
+        opening = threads.submit(
+            agentclient.make_vec, [server.address, addresses[0]], 3, on_failure="restart"
+        )
+        eventually(server.workers)
+        server.process.kill()
+        with opening.result() as envs:
+            assert set(Stepper(envs)().envs.addresses) == {addresses[0]}
 
 
 def test_without_restarts_a_loss_is_an_error_that_names_the_server(addresses):

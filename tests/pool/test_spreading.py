@@ -77,6 +77,16 @@ def test_servers_with_other_spaces_are_refused_and_both_are_named(addresses):
             assert_one_clear_error(result, "same spaces", addresses[0], other.address)
 
 
+def test_servers_with_other_options_get_a_warning(addresses, caplog, tmp_path):
+    warning = "differ in name or options"
+    with Server("--env=CartPole-v1", "--env-kwarg=max_episode_steps=3") as other:
+        agentclient.make_vec([addresses[0], other.address], 2).close()
+        assert warning in caplog.text
+        flags = ["--server", addresses[0], "--server", other.address, "--out", tmp_path / "run"]
+        result = run("agentclient-cpp", "train", *flags, "--steps=8", "--eval-episodes=0")
+        assert warning in result.stdout + result.stderr
+
+
 def test_without_restarts_an_absent_server_is_an_error(addresses, vacant):
     with pytest.raises(agentclient.ServerUnavailableError, match=vacant):
         agentclient.make_vec([addresses[0], vacant], 2)

@@ -46,7 +46,7 @@ Fleet::Fleet(std::vector<std::string> entries, bool only, Options options)
   environment = workers[0].session->environment;
 }
 
-void Fleet::open() {
+void Fleet::open(int tries) {
   const std::vector<Answer> answers = gather(entries_, options_);
   const Answer& first = *std::ranges::find(answers, nullptr, &Answer::error);
   model_ = {first.address,
@@ -58,7 +58,11 @@ void Fleet::open() {
     if (answer.error && !options_.restart_on_failure) std::rethrow_exception(answer.error);
     if (answer.error) notice("going on without one server for now: " + what(answer.error));
     const Answer& like = answer.server ? answer : first;  // What an absent one is taken to be.
-    capacities.push_back(capacity_of(*like.server, environment_at(like)));
+    const pb::Environment theirs = environment_at(like);
+    if (recipe(theirs) != recipe(model_.environment))
+      notice("the environments at " + first.address + " and " + like.address +
+             " differ in name or options");
+    capacities.push_back(capacity_of(*like.server, theirs));
   }
 
   const std::vector<int> counts = deal(options_.num_envs, 1, capacities);
@@ -80,7 +84,12 @@ void Fleet::open() {
          ++part)
       vector.add_worker_sizes(counts[i] * (part + 1) / parts - counts[i] * part / parts);
   }
-  workers = open_all(present);
+  try {
+    workers = open_all(present);
+  } catch (const ServerUnavailableError&) {  // It has gone since it answered.
+    if (!options_.restart_on_failure || tries == 1) throw;
+    return open(tries - 1);
+  }
   for (const Wish& wish : wishes) {
     if (wish.at.error) std::ranges::move(lodge(wish.vector, listed()), std::back_inserter(workers));
   }
@@ -112,7 +121,7 @@ pb::Environment Fleet::environment_at(const Answer& answer) const {
                 &model_);
 }
 
-// The servers that are known now. A file that is being rewritten is no reason to fail.
+// The servers that are known now. A file that has gone bad is no reason to fail.
 std::vector<Answer> Fleet::listed() const {
   try {
     return read_roster(entries_, true);
@@ -139,16 +148,16 @@ std::vector<Answer> Fleet::fit(std::vector<Answer> answers) const {
 std::vector<Worker> Fleet::lodge(const pb::Vector& wanted, std::vector<Answer> answers) const {
   answers = fit(std::move(answers));
   if (answers.empty()) throw RefusedError("no other server answers");
+  const auto& sizes = wanted.worker_sizes();
+  const std::int64_t largest = *std::max_element(sizes.begin(), sizes.end());
   std::vector<Capacity> capacities;
   for (const Answer& answer : answers) {
     Capacity& capacity =
-        capacities.emplace_back(capacity_of(*answer.server, environment_at(answer)));
+        capacities.emplace_back(capacity_of(*answer.server, environment_at(answer), largest));
     for (const Worker& worker : workers)
       capacity.held += worker.session->address() == answer.address ? worker.num_envs : 0;
   }
-  const auto& sizes = wanted.worker_sizes();
-  const std::vector<int> counts =
-      deal(sizes.size(), *std::max_element(sizes.begin(), sizes.end()), capacities);
+  const std::vector<int> counts = deal(sizes.size(), largest, capacities);
   std::vector<Wish> wishes;
   std::uint32_t next = wanted.first_env();
   for (int i = 0, taken = 0; i < std::ssize(counts); ++i) {
@@ -171,9 +180,17 @@ void Fleet::evacuate(const Worker& worker, const ServerUnavailableError& error) 
                            std::ranges::count(workers, lost, &Worker::session));
   notice(std::string(error.what()) + "; moving its environments");
   give_up_at_ = std::min(give_up_at_, deadline_in(options_.timeout));
-  std::vector<Answer> others = listed();
+  const auto known = [&] {
+    std::vector<Answer> all = listed();
+    for (const Worker& each : workers) {
+      if (std::ranges::count(all, each.session->address(), &Answer::address) == 0)
+        all.push_back({each.session->address(), false, {}, {}});
+    }
+    return all;
+  };
+  std::vector<Answer> others = known();
   std::erase_if(others, [&](const Answer& each) { return each.address == lost->address(); });
-  for (;; others = listed()) {
+  for (;; others = known()) {
     try {
       move_into(stranded, lodge(shape_of(stranded), others), error.what());
       break;

@@ -49,7 +49,7 @@ class Fleet {
     std::vector<Worker> workers;
   };
 
-  void open();
+  void open(int tries = 3);
   std::vector<Worker> open_all(const std::vector<Wish>& wishes) const;
   pb::Environment environment_at(const Answer& answer) const;
   std::vector<Answer> listed() const;

@@ -6,12 +6,14 @@
 
 namespace agentclient {
 
-Capacity capacity_of(const pb::Server& server, const pb::Environment& environment) {
+Capacity capacity_of(const pb::Server& server, const pb::Environment& environment,
+                     std::int64_t each) {
   const auto left = [](const pb::Usage& usage) {
     return std::int64_t{usage.limit()} - usage.used();
   };
   const std::int64_t envs = left(server.envs()), workers = left(server.workers());
-  const std::int64_t room = environment.source().isolate() ? std::min(envs, workers) : envs;
+  if (environment.source().isolate()) each = 1;
+  const std::int64_t room = each > 0 ? std::min(envs, workers * each) : envs;
   return {std::max(server.cpus(), 1U), left(server.sessions()) > 0 && workers > 0 ? room : 0};
 }
 
@@ -35,6 +37,13 @@ std::vector<int> deal(int groups, std::int64_t size, const std::vector<Capacity>
     ++*best;
   }
   return counts;
+}
+
+std::string recipe(const pb::Environment& environment) {
+  pb::Source source = environment.source();
+  source.set_spec(environment.name());
+  source.clear_isolate();
+  return source.SerializeAsString();
 }
 
 pb::Environment choose(const std::string& address, const pb::Server& server,

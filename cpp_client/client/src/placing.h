@@ -15,10 +15,15 @@ struct Capacity {
   std::int64_t held = 0;  // Of this vector's.
 };
 
-Capacity capacity_of(const pb::Server& server, const pb::Environment& environment);
+// `each` is the size of the workers that are to come, if that is settled.
+Capacity capacity_of(const pb::Server& server, const pb::Environment& environment,
+                     std::int64_t each = 0);
 
 // How many groups of `size` environments each server gets, so that all cores are as busy.
 std::vector<int> deal(int groups, std::int64_t size, const std::vector<Capacity>& capacities);
+
+// How it is made, apart from the place of its file.
+std::string recipe(const pb::Environment& environment);
 
 // An environment, and the server that offers it.
 struct Offer {

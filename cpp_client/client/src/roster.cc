@@ -78,7 +78,7 @@ std::vector<Answer> read_roster(const std::vector<std::string>& entries, bool ma
   };
   for (const std::string& entry : entries) {
     std::error_code ignored;
-    if (!entry.starts_with('@')) {
+    if (entry == "@" || !entry.starts_with('@')) {
       add(entry, false);
     } else if (const fs::path path = entry.substr(1); fs::is_directory(path, ignored)) {
       for (const std::string& address : announced_in(path)) add(address, true);
