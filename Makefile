@@ -66,7 +66,7 @@ format: .venv/.dev viewer
 protos: .venv-floor/.ready
 	$(PROTOC) --python_out=envserver/wire --pyi_out=envserver/wire
 
-# Rewrites the speed figures and plots of docs/performance.md. Run it with nothing else busy.
+# Rewrites the speed figures and plots in the docs. Run it with nothing else busy.
 bench: setup cpp .venv-peers/.ready
 	.venv-peers/bin/python benchmarks/report.py
 

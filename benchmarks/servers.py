@@ -14,6 +14,7 @@ from timing import SIMULATORS, table
 import agentclient
 
 SERVERS, WORKERS = 8, 4
+STEP_SECONDS = 0.01  # Of a Sleeper.
 COUNTS = (1, 2, 4, 8)
 TRANSPORTS = {"shm": "shared memory", "grpc": "gRPC"}
 
@@ -56,6 +57,7 @@ def scaling() -> None:
                 rounds = [[measure(envs, first_ready, 0.7) for envs in vectors] for _ in range(7)]
             rates, costs = np.transpose(rounds, (2, 0, 1))
             shares = np.median(rates / rates[:, :1] / COUNTS, 0)
+            cost = WORKERS * np.median(costs[:, -1])
             rows.append(
                 [
                     f"{name}, {'first-ready' if first_ready else 'lock-step'}",
@@ -63,11 +65,12 @@ def scaling() -> None:
                         f"{r:,.0f} ({s:.0%})"
                         for r, s in zip(np.median(rates, 0), shares, strict=True)
                     ),
-                    f"{1e6 * WORKERS * np.median(costs[:, -1]):.0f}",
+                    f"{1e6 * cost:.0f}",
+                    f"{STEP_SECONDS / cost:.0f}",
                 ]
             )
     counts = [f"{count} server{'s' * (count > 1)}" for count in COUNTS]
-    print(table(["steps/s (of linear)", *counts, "learner's µs a server"], rows))
+    print(table(["steps/s (of linear)", *counts, "c, µs", "T / c"], rows))
 
 
 def heavy_tails() -> None:

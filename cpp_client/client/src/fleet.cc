@@ -249,6 +249,7 @@ void Fleet::look_for_a_home() {
 Fleet::Homecoming Fleet::find_home(const std::vector<std::pair<Share*, Wish>>& displaced,
                                    const std::set<std::string>& taken) const {
   std::vector<Answer> candidates;
+  candidates.reserve(displaced.size());
   for (const auto& [share, wish] : displaced) candidates.push_back(wish.at);
   for (const Answer& each : listed()) {
     if (!taken.contains(each.address)) candidates.push_back(each);
