@@ -41,7 +41,7 @@ def bench(parser: Parser, arguments: list[str]) -> None:
     add("--num-envs", type=whole_number(1), default=8, metavar="N", help="default: %(default)s")
     add("--seconds", type=float, default=1.0, help="to time each way (default: %(default)g)")
     add("--json", type=Path, metavar="FILE", help="also write the results there")
-    add_target_flags(parser)
+    add_target_flags(parser, many_servers=False)
     flags = parser.parse_args(arguments)
     if not 0 < flags.seconds <= 3600:
         parser.error("--seconds must be above 0, and at most 3600")

@@ -16,19 +16,20 @@ from envserver.wire.commandline import Parser, whole_number
 from envserver.wire.token import read_token
 
 
-def add_target_flags(parser: Parser) -> None:
+def add_target_flags(parser: Parser, many_servers: bool = True) -> None:
     add = parser.add_argument_group(
         "environment",
         "With --server, --env names one of that server's environments. Alone, --env starts a "
         "server, and takes the options that bind to it in `envserver --help`.",
     ).add_argument
-    add(
-        "--server",
-        action="append",
-        metavar="ADDRESS",
-        help="HOST:PORT of an envserver, @FILE of addresses, or @DIR of announcements; may repeat",
-    )
-    add("--servers", type=whole_number(1), metavar="N", help="wait until this many answer")
+    forms = "HOST:PORT of an envserver"
+    if many_servers:
+        forms += ", @FILE of addresses, or @DIR of announcements; may repeat"
+    add("--server", action="append", metavar="ADDRESS", help=forms)
+    if many_servers:
+        add("--servers", type=whole_number(1), metavar="N", help="wait until this many answer")
+    else:
+        parser.set_defaults(servers=None)
     add("--env", metavar="SPEC")
     add("--env-kwarg", action="append", metavar="K=V")
     add("--wrapper", action="append", metavar="MODULE:CLASS")
