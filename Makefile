@@ -33,9 +33,11 @@ view: viewer .venv/.train
 	$(PIP) --editable '.[mujoco]' 'gymnasium[classic-control,toy-text]'
 	$(BIN)/python examples/view.py
 
+# Bytecode is compiled ahead, or under PYTHONDONTWRITEBYTECODE every worker would do so again.
 test: lint lint-cpp
 	scripts/system-packages libosmesa6 libgl1 libglu1-mesa chromium openmpi-bin iproute2
 	cmake --build build/cpp --target client_tests
+	$(BIN)/python -m compileall -q envserver agentclient
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.dev .venv-floor/.ready viewer

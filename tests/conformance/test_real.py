@@ -96,8 +96,9 @@ class Highway(gymnasium.Wrapper):
 
 def test_highway_is_identical_and_changes_its_spaces_at_reset(remote, closing):
     envs = Highway(remote("merge-v1")), Highway(closing(gymnasium.make("highway_env:merge-v1")))
-    config = {"observation": {"type": "Kinematics", "vehicles_count": 9}}
-    config["simulation_frequency"] = 3  # A fifth of the work.
+    # Normalising, and simulating at the full rate, would be most of the work.
+    kinematics = {"type": "Kinematics", "vehicles_count": 9, "normalize": False}
+    config = {"observation": kinematics, "simulation_frequency": 3}
     assert_same(*(env.reset(seed=0, options={"config": config}) for env in envs))
     assert envs[0].observation_space.shape == (9, 5)
     assert_same_episodes(*envs, 500)

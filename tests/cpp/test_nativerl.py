@@ -1,3 +1,5 @@
+import functools
+
 import gymnasium
 import nativerl
 import numpy as np
@@ -66,8 +68,10 @@ def test_the_vector_form_learns_and_python_loads_its_policy(tmp_path):
         assert [policy.predict(cue).tolist() for cue in (5, 6)] == [[1, 2], [2, 0]]
 
 
-def test_a_seed_repeats_and_pythons_torch_is_left_alone():
-    state, threads = torch.get_rng_state(), torch.get_num_threads()
+def test_a_seed_repeats_and_pythons_torch_is_left_alone(request):
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    state = torch.get_rng_state()
 
     def actions(seed):
         agent = nativerl.RLWrapper(BOX, TWO, seed=seed)
@@ -78,7 +82,7 @@ def test_a_seed_repeats_and_pythons_torch_is_left_alone():
     assert actions(1) == actions(1) != actions(2)
     assert {type(each) for each in actions(1)} == {int}
     assert torch.equal(torch.get_rng_state(), state)
-    assert torch.get_num_threads() == threads
+    assert torch.get_num_threads() == 2
 
 
 def test_exploration_is_uniform_and_decays():
