@@ -109,5 +109,4 @@ def request_from(flags: argparse.Namespace) -> Request:
         resources=resources,
         source=source if flags.env else None,
         transport=flags.transport,
-        workers=getattr(flags, "workers", None),
     )

@@ -20,7 +20,7 @@ from agentclient.errors import NoServerError, RefusedError
 from agentclient.launching import LaunchedServer
 from agentclient.placing import choose_alike
 from agentclient.session import DEFAULT_TIMEOUT, Reach, Transport
-from agentclient.vector import RemoteVectorEnv, make_vec
+from agentclient.vector import DEFAULT_MAX_RESTARTS, RemoteVectorEnv, make_vec
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.tree import Tree
 
@@ -39,6 +39,7 @@ class Request:
     token: str | None = field(default=None, repr=False)
     tls: Tls | None = None
     servers: int | None = None  # How many to wait for, or to start on Ray.
+    max_restarts: int = DEFAULT_MAX_RESTARTS
     ray: str | None = None
     resources: dict[str, float] = field(default_factory=dict)  # Of each server on Ray.
 
@@ -80,6 +81,7 @@ class Target:
             workers=self.request.workers,
             autoreset_mode=self.autoreset_mode(AutoresetMode.SAME_STEP),
             on_failure="restart",
+            max_restarts=self.request.max_restarts,
             **self.options(render_mode),
         )
 

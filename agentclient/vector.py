@@ -24,6 +24,8 @@ from envserver.wire import values
 
 Flags = NDArray[np.bool_]
 
+DEFAULT_MAX_RESTARTS = 10
+
 
 def make_vec(
     address: Addresses | None = None,
@@ -39,7 +41,7 @@ def make_vec(
     workers: int | None = None,
     autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     on_failure: Literal["raise", "restart"] = "raise",
-    max_restarts: int = 10,
+    max_restarts: int = DEFAULT_MAX_RESTARTS,
     copy: bool = True,
 ) -> RemoteVectorEnv:
     """Open a vector of environments on one server or many. Its results are `SyncVectorEnv`'s.

@@ -44,7 +44,7 @@ def serve(*flags: str) -> Iterator[tuple[str, psutil.Process]]:
 
 
 def kills() -> None:
-    """PPO trains while a random worker is killed every two seconds."""
+    """PPO trains while a random one of its four workers is killed every two seconds."""
     logging.getLogger("agentclient").setLevel(logging.ERROR)
     for transport in TRANSPORTS:
         with serve() as (address, server), tempfile.TemporaryDirectory() as out:
@@ -66,7 +66,9 @@ def kills() -> None:
                 training.set() if progress.steps < progress.total_steps else training.clear()
 
             threading.Thread(target=kill, daemon=True).start()
-            summary = agentclient.train(server=address, transport=transport, out=out, callback=note)
+            summary = agentclient.train(
+                server=address, transport=transport, workers=4, out=out, callback=note
+            )
         score = summary["evaluation"]["mean_return"]
         print(f"kills, {transport}: mean return {score:.1f} after {summary['restarts']} restarts")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import typing
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from agentclient.learn.settings import Settings, validate
 from agentclient.learn.trained import load
 from agentclient.learn.training import run_training
 from agentclient.target import find_target
+from agentclient.vector import DEFAULT_MAX_RESTARTS
 from envserver.wire.commandline import Parser, whole_number
 
 
@@ -31,10 +33,20 @@ def train(parser: Parser, arguments: list[str]) -> None:
     add("--out", type=Path, metavar="DIR", help="the run directory (default: a new one in runs/)")
     add("--resume", type=Path, metavar="DIR", help="continue that run from its checkpoint")
     add("--workers", type=whole_number(1), metavar="N", help="processes on each server")
+    add(
+        "--max-restarts",
+        type=whole_number(0),
+        default=DEFAULT_MAX_RESTARTS,
+        metavar="N",
+        help="of one environment, in a row with no episode completed (default: %(default)s)",
+    )
     _add_settings(parser)
     flags = parser.parse_args(arguments)
     chosen = {key: value for key, value in vars(flags).items() if key in Settings.model_fields}
-    run_training(request_from(flags), chosen, flags.config, flags.out, flags.resume, None, True)
+    request = dataclasses.replace(
+        request_from(flags), workers=flags.workers, max_restarts=flags.max_restarts
+    )
+    run_training(request, chosen, flags.config, flags.out, flags.resume, None, True)
 
 
 def _add_settings(parser: Parser) -> None:

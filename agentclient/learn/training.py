@@ -29,6 +29,7 @@ from agentclient.learn.trained import load
 from agentclient.learn.trainer import Callback, Trainer, env_seed, make_learner
 from agentclient.session import DEFAULT_TIMEOUT, Transport
 from agentclient.target import Request, Target, find_target
+from agentclient.vector import DEFAULT_MAX_RESTARTS
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.spaces import decode_space
 from envserver.wire.text import one_line
@@ -54,6 +55,7 @@ def train(
     verbose: bool = False,
     transport: Transport = "auto",
     workers: int | None = None,
+    max_restarts: int = DEFAULT_MAX_RESTARTS,
     timeout: float | None = DEFAULT_TIMEOUT,
     token: str | None = None,
     tls: Tls | None = None,
@@ -67,11 +69,13 @@ def train(
         config, out, resume: As the command's flags.
         callback: Called with a `Progress` after each update. It ends the run by returning True.
         verbose: Print what the command prints.
-        transport, workers, timeout, token, tls: As for `make_vec`.
+        transport, workers, max_restarts, timeout, token, tls: As for `make_vec`.
         **settings: Any of docs/training.md, such as `algo="reinforce"` or `steps=50_000`.
     """
     source = pb.Source(spec=env) if env else None
-    request = Request(server, source, transport, workers, timeout, token, tls, servers)
+    request = Request(
+        server, source, transport, workers, timeout, token, tls, servers, max_restarts
+    )
     paths = [None if each is None else Path(each) for each in (config, out, resume)]
     return run_training(request, settings, paths[0], paths[1], paths[2], callback, verbose)
 

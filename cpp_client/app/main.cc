@@ -95,6 +95,11 @@ int run(int argc, char** argv) {
   CLI::App& train_command = *parser.add_subcommand("train", "train a policy with PPO or REINFORCE");
   add_target(train_command, target, access);
   train_command.add_option("--workers", target.options.workers, "processes on each server");
+  train_command
+      .add_option("--max-restarts", target.options.max_restarts,
+                  "of one environment, in a row with no episode completed")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
   auto* config = train_command.add_option("--config", training.config, "settings as TOML");
   auto* out = train_command.add_option("--out", training.out,
                                        "the run directory (default: a new one in runs/)");

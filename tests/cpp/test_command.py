@@ -121,6 +121,15 @@ def test_restarts_are_counted(tmp_path):
     assert result["restarts"] > 0
 
 
+@pytest.mark.parametrize("learner", ["agentclient", "agentclient-cpp"])
+def test_either_learner_takes_a_bound_on_restarts(learner, tmp_path):
+    with Server("--env", "CartPole-v1", "--wrapper", fake("Flaky")) as server:
+        flags = ["--server", server.address, "--out", tmp_path, "--epochs", 1]
+        result = run(learner, "train", *flags, "--max-restarts", 0)
+    assert result.returncode == 1
+    assert "giving up after 0 restarts" in result.stderr
+
+
 @pytest.mark.parametrize("victim", ["learner", "server"])
 def test_ctrl_c_or_a_dying_server_leaves_a_run_that_either_language_resumes(
     server, tmp_path, victim, transport
