@@ -10,11 +10,13 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from time import monotonic
 
 from envserver import reaper
 from envserver.failures import failure, suspects
+from envserver.limits import usable_cpus
 from envserver.offer import Plan
 from envserver.tap import Tap
 from envserver.wire import WireError
@@ -24,6 +26,8 @@ from envserver.wire.token import TOKEN_VARIABLE
 
 # For Python to start and import Gymnasium. Generous, for a hundred at once from a network disk.
 _START_SECONDS = 300.0
+# A start that takes longer is waiting for a disk, and keeps no other worker from its turn.
+_TURN_SECONDS = 3.0
 # For environments to close when their session has ended without asking them to.
 _CLOSE_SECONDS = 2.0
 
@@ -34,6 +38,9 @@ class Nursery:
     def __init__(self) -> None:
         self._mark = f"{secrets.token_hex(8)}/"
         self._numbers = itertools.count()
+        self._queue = threading.Lock()
+        self._starting: list[WorkerProcess] = []
+        self._most_starting = 2 * usable_cpus()
         self._reaper = subprocess.Popen(
             [sys.executable, "-I", "-S", reaper.__file__, self._mark],
             stdin=subprocess.PIPE,
@@ -41,8 +48,20 @@ class Nursery:
             start_new_session=True,
         )
 
-    def start(self, plan: Plan) -> WorkerProcess:
-        return WorkerProcess(plan, self, f"{self._mark}{next(self._numbers)}/")
+    def start(self, plan: Plan, check: Callable[[], None] = lambda: None) -> WorkerProcess:
+        """Wait for a turn, from which `check` may raise, and start a worker.
+
+        A hundred Pythons starting at once would starve the server and every other session.
+        """
+        with self._queue:
+            while True:
+                check()
+                self._starting = [worker for worker in self._starting if worker.is_starting()]
+                if len(self._starting) < self._most_starting:
+                    break
+                time.sleep(0.01)
+            self._starting.append(WorkerProcess(plan, self, f"{self._mark}{next(self._numbers)}/"))
+            return self._starting[-1]
 
     def tell_reaper(self, line: str) -> None:
         assert self._reaper.stdin is not None
@@ -75,9 +94,13 @@ class WorkerProcess:
             )
             on_failure.pop_all()
         self.pid = self._process.pid
+        self.turn_ends = monotonic() + _TURN_SECONDS
         nursery.tell_reaper(f"+{self.pid}")
         self._gone = threading.Event()
         threading.Thread(target=self._bury, args=(nursery, mark), daemon=True).start()
+
+    def is_starting(self) -> bool:
+        return monotonic() < self.turn_ends and not (self.link.ready() or self._gone.is_set())
 
     def _bury(self, nursery: Nursery, mark: str) -> None:
         self._process.wait()
@@ -123,6 +146,7 @@ def build(workers: Sequence[WorkerProcess], timeout: float) -> list[pb.Opened] |
             except (LinkClosedError, WireError):
                 return by_link[link].stop(timeout, " while it was being made")
             if kind == FRAME:  # Python has started.
+                by_link[link].turn_ends = 0
                 deadlines[link] = monotonic() + timeout
                 link.post(FRAME, b"")
                 continue

@@ -115,16 +115,19 @@ class Session:
 
     def _start(self, plan: Plan) -> WorkerProcess:
         try:
-            worker = self.house.nursery.start(plan)
+            worker = self.house.nursery.start(plan, self._require_stream)
         except OSError as error:
             message = f"the server cannot start a worker: {error.strerror}"
             raise StatusError(grpc.StatusCode.RESOURCE_EXHAUSTED, message) from error
         self.house.metrics.follow(worker)
         return worker
 
-    def _build(self, workers: list[WorkerProcess]) -> list[pb.Worker] | pb.Failure:
-        if self._aborted:  # Perhaps before `abort` could see these workers.
+    def _require_stream(self) -> None:
+        if self._aborted:
             raise StatusError(grpc.StatusCode.CANCELLED, "the stream has ended")
+
+    def _build(self, workers: list[WorkerProcess]) -> list[pb.Worker] | pb.Failure:
+        self._require_stream()  # It may have ended before `abort` could see these workers.
         built = build(workers, self.timeout)
         if isinstance(built, pb.Failure):
             return self.report(built)

@@ -168,6 +168,18 @@ def test_concurrent_sessions_each_equal_their_local_twin(server):
         list(threads.map(play, range(12)))
 
 
+def test_workers_start_two_to_a_core_and_no_more_for_a_killed_client():
+    one_core = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    with Server("--env", "CartPole-v1", before=one_core) as server:
+        process, _ = client(f"print(); agentclient.make_vec({server.address!r}, 200, workers=200)")
+        eventually(lambda: len(server.workers()) >= 3, 30)
+        first, _, third, *_ = sorted(each.create_time() for each in server.workers())
+        process.kill()
+        process.communicate()
+        assert third - first > 0.05  # It waited for Python to start and import Gymnasium.
+        eventually(lambda: "the stream has ended" in server.log and not server.workers())
+
+
 def test_a_session_that_is_dropped_after_a_crash_is_freed(lone, transport):
     envs = agentclient.make_vec(lone.address, 2, workers=2, transport=transport)
     envs.set_attr("faults", [{"reset": "kill"}, {}])
