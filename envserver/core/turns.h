@@ -39,6 +39,7 @@ enum Sleep : std::uint8_t { kAwake = 0, kUntilAll = 1, kUntilAny = 2 };
 class Turns {
  public:
   static constexpr std::size_t kAll = SIZE_MAX;  // In place of one worker.
+  static constexpr std::size_t kInline = kMailboxBytes - sizeof(std::uint64_t);
 
   // It owns neither the memory, which holds a Header, nor the descriptors.
   Turns(void* memory, std::size_t workers, int spill, int pipe, std::size_t max_message)
@@ -66,13 +67,13 @@ class Turns {
   void post_all(Turn turn) {
     for (std::size_t worker = 0; worker < workers_; ++worker) store(kTurns + worker, turn);
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    if (any(header_.asleep, 1)) wake(FUTEX_BITSET_MATCH_ANY);
+    if (any(header_.asleep, 1)) wake(kWakeCount, kEveryone);
   }
 
   // Wakes a worker to look at its turn and its words.
   void call(std::size_t worker) {
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    if (load(header_.asleep + worker)) wake(bit_of(worker));
+    if (load(header_.asleep + worker)) wake(kWakeCount, bit_of(worker));
   }
 
   Turn turn(std::size_t worker) const { return static_cast<Turn>(load(kTurns + worker)); }
@@ -90,13 +91,8 @@ class Turns {
 
   // It may return early, as when a signal comes.
   bool sleep(std::size_t worker, double deadline) {
-    set_asleep(worker == kAll ? kUntilAll : kUntilAny);
-    if (!ready(worker)) {
-      pollfd polled{pipe_, POLLIN, 0};
-      const double milliseconds = std::clamp(1e3 * (deadline - now()), 0.0, 6e4);
-      if (poll(&polled, 1, static_cast<int>(std::ceil(milliseconds))) > 0) drain();
-    }
-    set_asleep(kAwake);
+    worker == kAll ? sleep_until_all(deadline) : sleep_until_any(worker, deadline);
+    store(kDriverAsleep, kAwake);
     return ready(worker);
   }
 
@@ -139,18 +135,15 @@ class Turns {
     return turn(worker) & 1 || word(worker, kViewAsked) || word(worker, kClosed);
   }
 
+  bool watched(std::size_t worker) const { return word(worker, kWatched); }
+
   // It may return early, as when a signal comes.
   void await_turn(std::size_t worker, double seconds) {
     if (!load(kDriverSlow) && spinner_.spin([&] { return wanted(worker); })) return;
-    const std::uint32_t count = __atomic_load_n(wake_count(), __ATOMIC_SEQ_CST);
+    const std::uint32_t count = count_of(kWakeCount);
     store(header_.asleep + worker, 1);
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    if (!wanted(worker)) {
-      double whole = 0;
-      const double part = std::modf(now() + seconds, &whole);
-      const timespec until{static_cast<time_t>(whole), static_cast<long>(1e9 * part)};
-      syscall(SYS_futex, wake_count(), FUTEX_WAIT_BITSET, count, &until, nullptr, bit_of(worker));
-    }
+    if (!wanted(worker)) wait(kWakeCount, count, bit_of(worker), now() + seconds);
     store(header_.asleep + worker, 0);
   }
 
@@ -177,13 +170,14 @@ class Turns {
     store(kTurns + worker, answered);
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
     const std::uint8_t driver = load(kDriverAsleep);
+    if (driver == kUntilAll && !any(kTurns, 1)) wake(kAnswerCount, kEveryone);
     // If the pipe is full, the driver is about to wake anyway.
-    if (driver == kUntilAny || (driver == kUntilAll && !any(kTurns, 1)))
-      std::ignore = write(pipe_, "!", 1);
+    if (driver == kUntilAny) std::ignore = write(pipe_, "!", 1);
   }
 
  private:
-  static constexpr std::size_t kInline = kMailboxBytes - sizeof(std::uint64_t);
+  static constexpr double kPipeSeconds = 0.1;
+  static constexpr std::uint32_t kEveryone = FUTEX_BITSET_MATCH_ANY;
 
   std::uint8_t load(std::size_t at) const {
     return __atomic_load_n(memory_ + at, __ATOMIC_ACQUIRE);
@@ -206,14 +200,41 @@ class Turns {
     return false;
   }
 
-  std::uint32_t* wake_count() const {
-    return reinterpret_cast<std::uint32_t*>(memory_ + kWakeCount);
+  void sleep_until_all(double deadline) {
+    const std::uint32_t count = count_of(kAnswerCount);
+    set_asleep(kUntilAll);
+    if (!ready(kAll))
+      wait(kAnswerCount, count, kEveryone, std::min(deadline, now() + kPipeSeconds));
+    if (!ready(kAll)) drain();
   }
-  static std::uint32_t bit_of(std::size_t worker) { return 1U << worker % 32; }
 
-  void wake(std::uint32_t bits) {
-    __atomic_fetch_add(wake_count(), 1, __ATOMIC_SEQ_CST);
-    syscall(SYS_futex, wake_count(), FUTEX_WAKE_BITSET, INT_MAX, nullptr, nullptr, bits);
+  void sleep_until_any(std::size_t worker, double deadline) {
+    set_asleep(kUntilAny);
+    if (ready(worker)) return;
+    pollfd polled{pipe_, POLLIN, 0};
+    const double milliseconds = std::clamp(1e3 * (deadline - now()), 0.0, 6e4);
+    if (poll(&polled, 1, static_cast<int>(std::ceil(milliseconds))) > 0) drain();
+  }
+
+  // The twins of envserver/wire/futex.py, for the futex that lies `at`.
+  static std::uint32_t bit_of(std::size_t worker) { return 1U << worker % 32; }
+  std::uint32_t* futex(std::size_t at) const {
+    return reinterpret_cast<std::uint32_t*>(memory_ + at);
+  }
+  std::uint32_t count_of(std::size_t at) const {
+    return __atomic_load_n(futex(at), __ATOMIC_SEQ_CST);
+  }
+
+  void wait(std::size_t at, std::uint32_t count, std::uint32_t bit, double deadline) const {
+    double whole = 0;
+    const double part = std::modf(deadline, &whole);
+    const timespec until{static_cast<time_t>(whole), static_cast<long>(1e9 * part)};
+    syscall(SYS_futex, futex(at), FUTEX_WAIT_BITSET, count, &until, nullptr, bit);
+  }
+
+  void wake(std::size_t at, std::uint32_t bits) {
+    __atomic_fetch_add(futex(at), 1, __ATOMIC_SEQ_CST);
+    syscall(SYS_futex, futex(at), FUTEX_WAKE_BITSET, INT_MAX, nullptr, nullptr, bits);
   }
 
   std::size_t mailbox(std::size_t worker) const {

@@ -16,13 +16,14 @@ from typing import NamedTuple
 
 from envserver.wire import envserver_pb2 as pb
 
-LINK_VERSION = 2
+LINK_VERSION = 3
 
 LINE = 128  # Bytes that have different writers lie this far apart.
 MAILBOX_BYTES = 32768
 SPILL_BYTES = 2**31  # Each mailbox's share of the spill file, which is sparse.
 
-WAKE_COUNT, DRIVER_ASLEEP, DRIVER_SLOW, TURNS = 0, 64, 65, LINE
+WAKE_COUNT, ANSWER_COUNT = 0, 68  # The futexes that the workers and their driver sleep on.
+DRIVER_ASLEEP, DRIVER_SLOW, TURNS = 64, 65, LINE
 
 # Positions among a worker's 64-bit words. It writes these:
 ROW = 0  # One more than the row whose environment is running, or 0. It outlives a crash.

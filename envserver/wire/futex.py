@@ -1,4 +1,4 @@
-"""A word of shared memory that workers sleep on, so that one system call wakes them all."""
+"""A word of shared memory that processes sleep on, so that one system call wakes them all."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ _WAIT_BITSET, _WAKE_BITSET = 9, 10
 _NUMBERS = {"x86_64": 202, "aarch64": 98, "riscv64": 98, "ppc64le": 221, "s390x": 238}
 _NUMBER = _NUMBERS.get(platform.machine()) if sys.platform == "linux" else None
 _POLL_SECONDS = 1e-3
+
+HAS_FUTEX = _NUMBER is not None
 
 _syscall = ctypes.CDLL(None).syscall
 _Timespec = ctypes.c_long * 2

@@ -18,6 +18,7 @@ from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.anonymous_files import anonymous_file, reserve
 from envserver.wire.block import (
+    ANSWER_COUNT,
     CLOSED,
     DRIVER_SLOW,
     LINE,
@@ -27,6 +28,7 @@ from envserver.wire.block import (
     frames_room,
     place_frames,
 )
+from envserver.wire.futex import EVERYONE, Futex
 from envserver.wire.mailbox import Mailbox, fence
 from envserver.wire.turns import COMMAND, Turns
 
@@ -152,6 +154,7 @@ class ServerLink(Link):
         self.words(worker)[CLOSED] = self._memory[self._header.gone + worker] = 1
         self.turns.call(worker)
         fence()
+        Futex(self._memory, ANSWER_COUNT).wake(EVERYONE)
         with contextlib.suppress(OSError):  # If the pipe is full, the driver is about to wake.
             os.write(self.worker_descriptors[2], b"!")
 

@@ -4,10 +4,13 @@ Each worker has a byte that says whose turn it is, and what waits. The driver st
 setting all the bytes at once, and wakes the workers that sleep with one call. A worker answers by
 setting its own byte, and only one that finds all the others answered wakes the driver.
 
-The driver sleeps on a pipe, which it can poll beside other descriptors, and which closes if the
-server dies. Each end says that it sleeps and then looks at the turn, while the other does the
-reverse. So one of them sees what the other wrote, and no wake-up is lost. No word needs an atomic
-update, which is why an end in Python can talk to a compiled one.
+The driver sleeps through a lock step on a futex, which takes half the system calls that a pipe
+does. For anything else it sleeps on a pipe, which it can poll beside other descriptors. That pipe
+closes if the server dies, so a driver on the futex looks at it ten times a second.
+
+Each end says that it sleeps and then looks at the turn, while the other does the reverse. So one of
+them sees what the other wrote, and no wake-up is lost. No word needs an atomic update, which is why
+an end in Python can talk to a compiled one.
 """
 
 from __future__ import annotations
@@ -21,6 +24,7 @@ from collections.abc import Callable, Sequence
 from time import monotonic
 
 from envserver.wire.block import (
+    ANSWER_COUNT,
     CLOSED,
     DRIVER_ASLEEP,
     DRIVER_SLOW,
@@ -30,7 +34,7 @@ from envserver.wire.block import (
     WAKE_COUNT,
     Header,
 )
-from envserver.wire.futex import EVERYONE, Futex, bit_of
+from envserver.wire.futex import EVERYONE, HAS_FUTEX, Futex, bit_of
 from envserver.wire.mailbox import Mailbox, fence
 from envserver.wire.spinner import Spinner
 from envserver.wire.waiting import poll
@@ -45,7 +49,10 @@ DONE = 0  # The result frame is all there is.
 SIDE = 2  # The mailbox has its side message.
 RESULT = 4  # The mailbox has a Result.
 
+Ready = Callable[[], bool]
+
 _AWAKE, _UNTIL_ALL, _UNTIL_ANY = 0, 1, 2
+_PIPE_SECONDS = 0.1
 _PARITY = bytes(turn & 1 for turn in range(256))
 # x86 keeps stores in order, and loads too. It lets only a load overtake a store.
 _WEAKLY_ORDERED = platform.machine() != "x86_64"
@@ -69,6 +76,7 @@ class Turns:
             for worker in range(workers)
         ]
         self._futex = Futex(memory, WAKE_COUNT)
+        self._answers = Futex(memory, ANSWER_COUNT)
         self._spinner = Spinner()
         self._poller = select.poll()
         self._poller.register(pipe, select.POLLIN)
@@ -126,7 +134,7 @@ class Turns:
 
     def wait(self, worker: int, deadline: float) -> bool:
         """Wait until `ready`, or until `time.monotonic()` passes `deadline`."""
-        return self._wait(lambda: self.ready(worker), _UNTIL_ANY, deadline)
+        return self._wait(lambda: self.ready(worker), self._sleep_on_pipe, deadline)
 
     def take(self, worker: int) -> bytes:
         """An answer's message. It can be taken once."""
@@ -141,7 +149,8 @@ class Turns:
 
         None means that some worker needs attention: `wait` for each, and `take` its answer.
         """
-        self._wait(self._all_ready, _UNTIL_ALL, deadline)
+        sleep = self._sleep_on_futex if HAS_FUTEX else self._sleep_on_pipe
+        self._wait(self._all_ready, sleep, deadline)
         if (turns := self._memory[self._all_turns]) == self._all_done:
             return ()
         sides = []
@@ -162,15 +171,30 @@ class Turns:
             or self._ended
         )
 
-    def _wait(self, ready: Callable[[], bool], sleep: int, deadline: float) -> bool:
+    def _wait(self, ready: Ready, sleep: Callable[[Ready, float], bool], deadline: float) -> bool:
         if not (answered := self._spinner.spin(ready)):
-            self._memory[DRIVER_ASLEEP] = sleep
-            fence()
-            while not (answered := ready()) and poll(self._poller, deadline) is not None:
-                self.drain()
+            answered = sleep(ready, deadline)
             self._memory[DRIVER_ASLEEP] = _AWAKE
         if _WEAKLY_ORDERED:
             fence()
+        return answered
+
+    def _sleep_on_pipe(self, ready: Ready, deadline: float) -> bool:
+        self.set_asleep(True)
+        while not (answered := ready()) and poll(self._poller, deadline) is not None:
+            self.drain()
+        return answered
+
+    def _sleep_on_futex(self, ready: Ready, deadline: float) -> bool:
+        count = self._answers.count()
+        self._memory[DRIVER_ASLEEP] = _UNTIL_ALL
+        fence()
+        while not (answered := ready()) and (now := monotonic()) < deadline:
+            self._answers.wait(count, EVERYONE, min(deadline, now + _PIPE_SECONDS))
+            count = self._answers.count()
+            if ready():
+                return True
+            self.drain()
         return answered
 
     def set_asleep(self, asleep: bool) -> None:
@@ -216,6 +240,8 @@ class Turns:
         memory[TURNS + worker] = turn
         fence()
         driver = memory[DRIVER_ASLEEP]
-        if driver == _UNTIL_ANY or (driver == _UNTIL_ALL and self._all_answered()):
+        if driver == _UNTIL_ALL and self._all_answered():
+            self._answers.wake(EVERYONE)
+        elif driver == _UNTIL_ANY:
             with _IGNORING_OS_ERRORS:  # If the pipe is full, the driver is about to wake anyway.
                 os.write(self._pipe, b"!")

@@ -4,17 +4,19 @@ import contextlib
 import math
 import os
 import random
+import statistics
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
 
 from envserver.core import compiled
 from envserver.wire import WireError, link
-from envserver.wire.link import LinkClosedError, ServerLink
+from envserver.wire.link import Link, LinkClosedError, ServerLink
 from envserver.wire.mailbox import INLINE_BYTES
-from envserver.wire.turns import COMMAND, LOCK_STEP, RESULT
+from envserver.wire.turns import COMMAND, LOCK_STEP, RESULT, SIDE
 
 LIMIT = 2**20
 ECHO = """
@@ -103,6 +105,39 @@ def test_waiting_ends_at_the_deadline_or_at_a_death(driver_core, closing):
     assert worker.wait(math.inf)
     with pytest.raises(LinkClosedError):
         worker.take()
+
+
+@pytest.mark.parametrize("waker", ["compiled worker", "pure worker", "death"])
+def test_a_driver_that_sleeps_through_a_lock_step_is_woken(
+    driver_core, waker, closing, monkeypatch
+):
+    """Or it would wake by itself, but never within a tenth of a second."""
+    driver = closing(ServerLink(1, LIMIT))
+    driver.turns.never_spin()
+    monkeypatch.setattr(link, "compiled", compiled if waker == "compiled worker" else None)
+    worker = closing(Link([*map(os.dup, driver.worker_descriptors)], 1, LIMIT))
+    wake = (driver.hang_up, [0]) if waker == "death" else (worker.turns.answer, [0, SIDE, b""])
+
+    def seconds_asleep():
+        driver.prepare(0)
+        driver.turns.post_all(LOCK_STEP)
+        (timer := threading.Timer(0.005, *wake)).start()
+        start = time.monotonic()
+        assert driver.turns.collect_all(start + 20) == (None if waker == "death" else ())
+        seconds = time.monotonic() - start
+        timer.join()
+        return seconds
+
+    assert statistics.median(seconds_asleep() for _ in range(21)) < 0.1
+
+
+def test_a_lock_step_ends_when_the_server_and_its_workers_have_gone(driver_core, closing):
+    server = ServerLink(1, LIMIT)
+    driver = closing(Link([*map(os.dup, server.descriptors)], 1, LIMIT))
+    driver.turns.post_all(LOCK_STEP)
+    server.close()
+    assert driver.turns.collect_all(math.inf) is None
+    assert driver.turns.gone(0)
 
 
 def test_neither_end_can_shrink_the_block_under_the_other(closing):
