@@ -68,6 +68,23 @@ class Turns {
     return turns_.answer(index(worker), to_turn(turn), to_bytes(message)), none();
   }
 
+  // See `quickest_loop` in envserver/worker/lock_steps.py. It stops when the worker may have come
+  // to spin beside another, which is for spreading.py to look at.
+  Object answer_lock_steps(PyObject* given, PyObject* step, PyObject* room) {
+    const std::size_t worker = index(given), most = to_size(room);
+    const auto placement = [&] { return std::pair(sched_getcpu(), turns_.spins()); };
+    const auto first_placement = placement();
+    do {
+      Object message(PyObject_CallNoArgs(step));
+      if (to_bytes(message).size() > std::min(most, link::Turns::kInline) || turns_.watched(worker))
+        return message;
+      turns_.answer(worker, link::kSide, to_bytes(message));
+      without_gil([&] { turns_.await_turn(worker, kSignalSeconds); });
+      if (PyErr_CheckSignals() < 0) throw PythonError();
+    } while (turns_.turn(worker) == link::kLockStep && placement() == first_placement);
+    return none();
+  }
+
  private:
   // A signal that comes just before a sleep, or to another thread, does not end that sleep.
   static constexpr double kSignalSeconds = 0.1;

@@ -19,6 +19,17 @@ Stepper = Callable[[], bytes]  # Takes a lock step, and returns its side message
 CheckSpaces = Callable[[Sequence[int]], None]
 
 
+def quickest_loop(turns: Any, worker: int, timed: bool) -> Callable[[Stepper, int], bytes | None]:
+    """Takes the lock step that is due, given the room for its message, and returns that message.
+
+    The core answers a short one itself, and goes on for as long as nothing but lock steps happen.
+    It returns None if it has answered them all.
+    """
+    if compiled and not timed:
+        return functools.partial(turns.answer_lock_steps, worker)
+    return lambda step, room: step()
+
+
 def quickest_stepper(
     in_python: Stepper,
     group: Group[Any, Any],

@@ -28,6 +28,7 @@ from envserver.worker.errors import RefusedError, UnsendableError
 from envserver.worker.explaining import explain
 from envserver.worker.identity import set_process_name
 from envserver.worker.loading import Loader
+from envserver.worker.lock_steps import quickest_loop
 from envserver.worker.recycling import Recycler
 from envserver.worker.snapshots import Snapshots
 from envserver.worker.sources import digest_sources, require_unchanged
@@ -154,6 +155,7 @@ class Worker:
         turns, index, timed = self._link.turns, plan.worker, plan.timed
         await_turn, answer = turns.await_turn, turns.answer
         spread = spreader(self._link, index, len(plan.worker_sizes))
+        lock_steps = quickest_loop(turns, index, timed)
         while True:
             turn = await_turn(index, _IDLE_SECONDS) or self._await_turn()
             if spread:
@@ -161,7 +163,8 @@ class Worker:
             kind, command, start = SIDE, None, timed and perf_counter_ns()
             try:
                 if turn == LOCK_STEP:
-                    message = commands.lock_step()
+                    if (message := lock_steps(commands.lock_step, commands.room)) is None:
+                        continue
                 elif turn == STEP:
                     message = commands.step(commands.own_frames, turns.message(index))
                 elif turn == LOCK_RESET:
@@ -173,6 +176,8 @@ class Worker:
                 if len(message) > commands.room:
                     raise self._too_large(message)
             except Exception as error:
+                if not turns.turn(index) & 1:  # A signal's handler has raised between two steps.
+                    raise
                 kind, message = RESULT, self._failure(error, turn, command)
             if timed and turn in (LOCK_STEP, STEP):
                 words[BUSY_NANOSECONDS] += perf_counter_ns() - start
