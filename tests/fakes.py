@@ -172,6 +172,9 @@ class Gadget(gymnasium.Env):
     def blob(self, size):
         return bytes(size)
 
+    def raise_at_signal(self, number):
+        signal.signal(number, lambda *_: misbehave("raise"))
+
     def start_helpers(self):
         """One in our process group, one in a session of its own, and a fork."""
         pids = [subprocess.Popen(["sleep", "600"], start_new_session=new).pid for new in (0, 1)]

@@ -19,12 +19,12 @@ from agentclient.stepping.info_batching import InfoBatcher, Part, batch_infos
 from agentclient.stepping.lock_steps import LockSteps, lock_steps_of
 from agentclient.stepping.recovery import Recovery
 from agentclient.stepping.results import Results
+from agentclient.stepping.steady_step import SteadyStep
 from agentclient.stepping.worker_steps import WorkerSteps
 from agentclient.transport import commands
-from agentclient.transport.lock_step import LockStep
 from agentclient.transport.worker import Worker
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.turns import COMMAND, LOCK_STEP
+from envserver.wire.turns import COMMAND
 from envserver.wire.waiting import sleep
 
 P = ParamSpec("P")
@@ -74,14 +74,11 @@ class Driver:
         self._autoresets = autoresets
         self._encoding = self.workers[0].encoding
         self._steps = WorkerSteps(fleet, self.results, self.recovery)
-        self._lock_steps = LockSteps(fleet, self.results)
-        self._lock_steps_moves = fleet.moves
-        # The only session's lock step, while nothing else has happened since all was checked.
-        self._steady: LockStep | None = None
-        self._timeout = fleet.sessions[0].timeout
-        self._may_be_steady = autoresets and not self._actions.nested
-        self._lock_step_posted = False
         self._infos = InfoBatcher([len(worker.envs) for worker in self.workers])
+        self._lock_steps = LockSteps(fleet, self.results, self._infos)
+        self._lock_steps_moves = fleet.moves
+        self._steady: SteadyStep | None = None  # While nothing has happened but lock steps.
+        self._lock_step_posted = False
 
     def columns(self, actions: Any, count: int) -> list[Any]:
         return action_columns(self._actions, actions, count)
@@ -98,8 +95,7 @@ class Driver:
     def step(self, actions: Any, copy: bool) -> Any:
         """`send_all` and `receive_all` in one. Returns what Gymnasium's `step` does.
 
-        The usual case is written out, `_guarded` included. A client that shares its core with a
-        worker wakes with cold caches, and every Python call then takes microseconds.
+        `_guarded` is written out, because every Python call counts here.
         """
         if not self.calling.acquire(False):
             raise busy_error()
@@ -107,21 +103,17 @@ class Driver:
         try:
             if fleet.sessions[0].ended:
                 raise fleet.closed_error()
-            if (sole := self._steady) and sole.fill((actions,), 0, self.num_envs):
-                sole.post(LOCK_STEP)
-                sides = sole.collect(deadline := monotonic() + self._timeout)
-                if sides is None:
-                    self._steady = None
-                    self._steps.take_over_lock_step(deadline)
-                elif self.recovery or sole.slots.rewards.tag[0]:  # Or it is all in its place.
-                    self._lock_steps.gather()
-                    self._note_lock_step()
+            outcome = self._steady and self._steady(actions, copy)
+            if type(outcome) is tuple:
+                return outcome
+            if type(outcome) is float:
+                locked, self._lock_steps.deadline = True, outcome
             else:
                 if fleet.displaced:
                     self.bring_home()
                 locked = self._post_all(self.columns(actions, self.num_envs), first_ready=False)
-                sides = self._collect_lock_step() if locked else None
-            return self.results.step_result(copy, {} if sides == () else self._batch_infos(sides))
+            sides = self._collect_lock_step() if locked else None
+            return self.results.step_result(copy, self._batch_infos(sides))
         except BaseException as error:
             raise fleet.interrupted(error) from error.__cause__
         finally:
@@ -153,27 +145,30 @@ class Driver:
             self._check_may_step(range(self.num_envs))
         if not (first_ready or any(worker.death for worker in self.workers)):
             if self._lock_steps_moves != self.fleet.moves:
-                self._lock_steps = LockSteps(self.fleet, self.results)
+                self._lock_steps = LockSteps(self.fleet, self.results, self._infos)
                 self._lock_steps_moves = self.fleet.moves
             if self._lock_steps.post(columns):
-                if self._may_be_steady and not self.fleet.displaced:
-                    self._steady = self._lock_steps.sole
+                self._steady = self._lock_steps.steady if self._may_be_steady() else None
                 return True
         steps.post_all(columns, first_ready)
         return False
+
+    def _may_be_steady(self) -> bool:
+        """Whether a lock step leaves nothing to check before it, or to note after it."""
+        return self._autoresets and not (
+            self.fleet.displaced
+            or self.results.has_vector_rewards
+            or (self.recovery and self.recovery.failures)
+        )
 
     def _collect_lock_step(self) -> Sequence[bytes] | None:
         """The side messages. None if it goes on worker by worker, and is yet to land."""
         if (sides := self._lock_steps.collect()) is None:
             self._lock_step_posted = True
             self._leave_lock_steps()
-        else:
-            self._note_lock_step()
-        return sides
-
-    def _note_lock_step(self) -> None:
-        if self.recovery and self.recovery.failures:
+        elif self.recovery and self.recovery.failures:
             self.recovery.note_step(range(self.num_envs))
+        return sides
 
     def _leave_lock_steps(self) -> None:
         """One that is under way goes on worker by worker."""
@@ -187,6 +182,8 @@ class Driver:
             side = read(packed, len(worker.envs)) if packed else {}
             self.results.gather_vector_rewards(worker.envs, side)
             parts.append(Part(worker.envs, side))
+        if self.results.has_vector_rewards:
+            self._steady = None
         return parts
 
     @_guarded

@@ -8,7 +8,9 @@ from time import monotonic
 from typing import Any
 
 from agentclient.servers.fleet import Fleet
+from agentclient.stepping.info_batching import InfoBatcher
 from agentclient.stepping.results import Results
+from agentclient.stepping.steady_step import SteadyStep, steady_step
 from agentclient.transport.lock_step import LockStep
 from envserver.wire.turns import LOCK_STEP
 
@@ -25,11 +27,13 @@ def lock_steps_of(fleet: Fleet) -> list[LockStep]:
 class LockSteps:
     """Good for as long as the fleet's sessions stay the same."""
 
-    def __init__(self, fleet: Fleet, results: Results) -> None:
+    def __init__(self, fleet: Fleet, results: Results, infos: InfoBatcher) -> None:
         self._steps = lock_steps_of(fleet)
-        self.sole = self._steps[0] if len(self._steps) == 1 else None
         self._gatherers = [results.gatherer(each.slots, each.envs) for each in self._steps]
         self._timeout = max(session.timeout for session in fleet.sessions)
+        self.steady: SteadyStep | None = None
+        if len(self._steps) == 1 and not fleet.workers[0].actions.nested:
+            self.steady = steady_step(self._steps[0], results, infos, self._timeout)
         self._num_envs = fleet.workers[-1].envs.stop
         self._silent = [  # The side messages of a session that has none.
             [b""] * sum(worker.envs.start in each.envs for worker in fleet.workers)
@@ -58,13 +62,10 @@ class LockSteps:
             if (sides := each.collect(self.deadline)) is None:
                 return None
             answers.append(sides)
-        self.gather()
+        for gather in self._gatherers:
+            gather()
         if not any(answers):
             return ()
         pairs = zip(reversed(answers), self._silent, strict=True)
         joined = [side for sides, silent in pairs for side in sides or silent]
         return joined if any(joined) else ()
-
-    def gather(self) -> None:
-        for gather in self._gatherers:
-            gather()

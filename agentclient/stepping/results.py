@@ -16,7 +16,7 @@ from envserver.wire.slot_codecs import SCALAR_TAGS
 from envserver.wire.tree import Tree
 
 _FLOAT64 = np.dtype(np.float64)
-_REWARD_TYPES = {tag: np.dtype(kind) for kind, tag in SCALAR_TAGS.items()}
+REWARD_TYPES = {tag: np.dtype(kind) for kind, tag in SCALAR_TAGS.items()}
 
 
 class Results:
@@ -45,6 +45,14 @@ class Results:
         columns = quickest_columns if tree.fixed else Columns
         self._copy_all, self._copy_scalars = columns(arrays).copies, columns(arrays[-3:]).copies
 
+    @property
+    def has_vector_rewards(self) -> bool:
+        return self._vector_rewards is not None
+
+    def lie_plainly_in(self, slots: Slots) -> bool:
+        """Whether those four arrays are all there is."""
+        return self._plain and slots is self._shared
+
     def gather_all(self, slots: Slots, envs: range) -> None:
         """Take in slots of fixed size, which hold results for `envs`."""
         self.gatherer(slots, envs)()
@@ -60,7 +68,7 @@ class Results:
 
         def gather() -> None:
             if tag[0]:
-                self.reward_type = _REWARD_TYPES.get(tag[0], self.reward_type)
+                self.reward_type = REWARD_TYPES.get(tag[0], self.reward_type)
             for into, data in copies:
                 into[:] = data
 
@@ -74,7 +82,7 @@ class Results:
             self.gather_all(slots, worker.envs)
             return
         if tag := slots.rewards.tag[0]:
-            self.reward_type = _REWARD_TYPES.get(tag, self.reward_type)
+            self.reward_type = REWARD_TYPES.get(tag, self.reward_type)
         where = list(envs)
         for index, slot in enumerate(slots.observations):
             if slot is None:

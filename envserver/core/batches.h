@@ -115,4 +115,39 @@ class RowWriter {
   std::size_t count_;
 };
 
+// Does what `NativeFrames` does with all of a transition but its infos, or returns False.
+class BatchWriter {
+ public:
+  static constexpr std::size_t kArguments =
+      3;  // the four results, the rewards' tag, each type's tag
+
+  explicit BatchWriter(const Items& given)
+      : slots_(to_slots(given[0])), reward_tag_(given[1]), tags_(Object::borrow(given[2])) {
+    require(slots_.size() == 4 && PyDict_Check(tags_), "four arrays, and a dict");
+  }
+
+  Object write(PyObject* transition) {
+    if (!is_transition(transition)) return boolean(false);
+    const Items batches(transition);
+    const auto put = [&](std::size_t i) {
+      return slots_[i].put_rows(batches[i], 0, slots_[i].count());
+    };
+    return boolean(put(0) && put_rewards(batches[1]) && put(2) && put(3));
+  }
+
+ private:
+  bool put_rewards(PyObject* rewards) const {
+    if (!PyArray_CheckExact(rewards)) return false;
+    auto* type = reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(rewards))->typeobj);
+    PyObject* tag = PyDict_GetItem(tags_, type);
+    if (!tag || !slots_[1].put_cast(rewards)) return false;
+    *reward_tag_ = to_size(tag);
+    return true;
+  }
+
+  std::vector<Slot> slots_;
+  First<std::uint8_t> reward_tag_;
+  Object tags_;
+};
+
 }  // namespace envserver::core

@@ -74,6 +74,33 @@ inline std::string_view to_bytes(PyObject* data) {
   return {PyBytes_AS_STRING(data), static_cast<std::size_t>(PyBytes_GET_SIZE(data))};
 }
 
+inline Object attribute(PyObject* object, const char* name) {
+  return Object(PyObject_GetAttrString(object, name));
+}
+
+inline bool is_true(PyObject* value) {
+  const int truth = PyObject_IsTrue(value);
+  if (truth < 0) throw PythonError();
+  return truth;
+}
+
+// The first item of a memoryview.
+template <class T>
+class First {
+ public:
+  explicit First(PyObject* items) : view_(PyMemoryView_FromObject(items)) {
+    const Py_buffer& buffer = *PyMemoryView_GET_BUFFER(+view_);
+    require(buffer.len >= static_cast<Py_ssize_t>(sizeof(T)) && !buffer.readonly,
+            "writable memory for an item");
+    item_ = static_cast<T*>(buffer.buf);
+  }
+  volatile T& operator*() const { return *item_; }
+
+ private:
+  Object view_;
+  T* item_;
+};
+
 // The items of a list or a tuple, borrowed.
 class Items {
  public:

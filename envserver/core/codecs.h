@@ -15,11 +15,8 @@ class ValueCodec {
 
   explicit ValueCodec(const Items& given) : fallback_(Object::borrow(given[0])) {
     if (given[1] == Py_None) return;
-    slot_.emplace(Object(PyObject_GetAttrString(given[1], "rows")));
-    tag_view_ = Object(PyMemoryView_FromObject(Object(PyObject_GetAttrString(given[1], "tag"))));
-    const Py_buffer& buffer = *PyMemoryView_GET_BUFFER(+tag_view_);
-    require(buffer.len == 1 && !buffer.readonly, "a tag of one byte");
-    tag_ = static_cast<std::uint8_t*>(buffer.buf);
+    slot_.emplace(attribute(given[1], "rows"));
+    tag_.emplace(attribute(given[1], "tag"));
   }
 
   Object put(PyObject* value) {
@@ -30,7 +27,7 @@ class ValueCodec {
 
   Object get() {
     if (slot_) {
-      const std::uint8_t tag = *tag_;
+      const std::uint8_t tag = **tag_;
       const char* data = slot_->row(0);
       if (!slot_->holds_scalars() || tag == kOwn) return slot_->copy_first_row();
       if (tag == kBool && slot_->holds_scalars_of(NPY_BOOL)) return boolean(*data != 0);
@@ -54,11 +51,11 @@ class ValueCodec {
     return slot_->put_scalar(0, value) && tag(kOwn);
   }
 
-  bool tag(Tag tag) { return *tag_ = tag, true; }
+  bool tag(Tag tag) { return **tag_ = tag, true; }
 
-  Object fallback_, tag_view_;
+  Object fallback_;
   std::optional<Slot> slot_;
-  std::uint8_t* tag_ = nullptr;
+  std::optional<First<std::uint8_t>> tag_;
 };
 
 // The observation, the reward and the two flags: the twin of `TransitionCodec`.

@@ -6,6 +6,7 @@
 #include "info_batcher.h"
 #include "info_table.h"
 #include "plain_tower.cc"  // So that the module is one translation unit.
+#include "steady_step.h"
 #include "steppers.h"
 #include "tower_binding.h"
 #include "turns_binding.h"
@@ -30,6 +31,9 @@ Object create_module() {
       METHOD(Turns, answer_lock_steps));
   ADD(Columns, METHOD(Columns, fill), METHOD(Columns, copies));
   ADD(RowWriter, METHOD(RowWriter, write));
+  ADD(BatchWriter, METHOD(BatchWriter, write));
+  ADD(SteadyStep, METHOD(SteadyStep, step));
+  ADD(NativeStepper, METHOD(NativeStepper, step));
   ADD(SingleStepper, METHOD(SingleStepper, step));
   ADD(VectorStepper, METHOD(VectorStepper, step));
   ADD(ValueCodec, METHOD(ValueCodec, put), METHOD(ValueCodec, get));

@@ -1,4 +1,4 @@
-// One array of a frame, and the copying of values into and out of its rows. Nothing is ever cast.
+// One array of a frame, and the copying of values into and out of its rows.
 #pragma once
 
 #include <cstring>
@@ -48,6 +48,7 @@ class Slot {
   }
 
   std::size_t count() const { return count_; }
+  Object rows() const { return owner_; }
   char* row(std::size_t index) const { return data_ + index * row_size_; }
   bool holds_scalars() const { return PyArray_NDIM(rows_) == 1; }
   bool holds_scalars_of(int type) const { return holds_scalars() && PyArray_TYPE(rows_) == type; }
@@ -79,6 +80,18 @@ class Slot {
   }
 
   Object copy() const { return copy_from(0, count_ * row_size_); }
+
+  // A native vector's rewards travel as float64, whatever their type. Only these two cast, for
+  // them.
+  bool put_cast(PyObject* batch) const {
+    if (!PyArray_CheckExact(batch) || !PyArray_SAMESHAPE(as_array(batch), rows_)) return false;
+    if (PyArray_CopyInto(rows_, as_array(batch)) < 0) throw PythonError();
+    return true;
+  }
+  Object copy_as(PyObject* dtype) const {
+    require(PyArray_DescrCheck(dtype), "a dtype");
+    return Object(PyArray_CastToType(rows_, reinterpret_cast<PyArray_Descr*>(Py_NewRef(dtype)), 0));
+  }
 
   Object copy_first_row() const {
     if (holds_scalars()) return Object(PyArray_Scalar(data_, PyArray_DESCR(rows_), nullptr));

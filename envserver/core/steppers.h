@@ -9,20 +9,7 @@
 
 namespace envserver::core {
 
-// The first word of a memoryview.
-class Word {
- public:
-  explicit Word(PyObject* words) : view_(PyMemoryView_FromObject(words)) {
-    const Py_buffer& buffer = *PyMemoryView_GET_BUFFER(+view_);
-    require(buffer.len >= 8 && !buffer.readonly, "a writable word");
-    word_ = static_cast<std::uint64_t*>(buffer.buf);
-  }
-  volatile std::uint64_t& operator*() const { return *word_; }
-
- private:
-  Object view_;
-  std::uint64_t* word_;
-};
+using Word = First<std::uint64_t>;
 
 inline bool has_no_info(PyObject* transition) {
   if (!is_transition(transition)) return false;
@@ -30,19 +17,25 @@ inline bool has_no_info(PyObject* transition) {
   return PyDict_CheckExact(info) && PyDict_GET_SIZE(info) == 0;
 }
 
-// envserver/worker/lock_steps.py says what the arguments of both steppers are.
+inline bool any_is_true(PyObject* values) {
+  const Items items(values);
+  return std::any_of(items.begin(), items.end(), is_true);
+}
+
+// Each stepper takes the frames, the group, the word that counts steps, a `write` for results that
+// are not plain, and the same step in Python, which it calls while the group has an obstacle.
 class SingleStepper {
  public:
   static constexpr std::size_t kArguments = 5;
 
   explicit SingleStepper(const Items& given)
       : frames_(Object::borrow(given[0])),
-        steps_(given[1]),
-        envs_(Object::borrow(given[2])),
+        get_action_(attribute(given[0], "get_action")),
+        put_(attribute(given[0], "put")),
+        envs_(attribute(given[1], "envs")),
+        steps_(given[2]),
         write_(Object::borrow(given[3])),
-        fallback_(Object::borrow(given[4])),
-        get_action_(PyObject_GetAttrString(frames_, "get_action")),
-        put_(PyObject_GetAttrString(frames_, "put")) {}
+        fallback_(Object::borrow(given[4])) {}
 
   Object step() {
     if (Items(envs_).size() != 1) return Object(PyObject_CallNoArgs(fallback_));
@@ -56,36 +49,70 @@ class SingleStepper {
   }
 
  private:
-  Object frames_;
+  Object frames_, get_action_, put_, envs_;
   Word steps_;
-  Object envs_, write_, fallback_, get_action_, put_;
+  Object write_, fallback_;
   Object step_name_{PyUnicode_InternFromString("step")};
   Object last_name_{PyUnicode_InternFromString("last")};
 };
 
+class NativeStepper {
+ public:
+  static constexpr std::size_t kArguments = 5;
+
+  explicit NativeStepper(const Items& given)
+      : actions_(attribute(given[0], "plain_actions")),
+        write_plain_(attribute(given[0], "write_plain")),
+        envs_(attribute(given[1], "envs")),
+        obstacles_(attribute(given[1], "obstacles")),
+        steps_(given[2]),
+        write_(Object::borrow(given[3])),
+        fallback_(Object::borrow(given[4])) {}
+
+  Object step() {
+    if (Items(envs_).size() != 1 || any_is_true(obstacles_))
+      return Object(PyObject_CallNoArgs(fallback_));
+    const Object envs = Object::borrow(Items(envs_)[0]);
+    *steps_ += actions_.count();
+    const Object batches(PyObject_CallMethodOneArg(envs, step_name_, actions_.copy()));
+    if (has_no_info(batches) && Object(PyObject_CallOneArg(write_plain_, batches)) == Py_True)
+      return bytes({});
+    return Object(PyObject_CallOneArg(write_, batches));
+  }
+
+ private:
+  Slot actions_;
+  Object write_plain_, envs_, obstacles_;
+  Word steps_;
+  Object write_, fallback_;
+  Object step_name_{PyUnicode_InternFromString("step")};
+};
+
+// It also takes the word for the running row, and a check of the spaces of rows that were reset.
 class VectorStepper {
  public:
-  static constexpr std::size_t kArguments = 13;
+  static constexpr std::size_t kArguments = 7;
 
   explicit VectorStepper(const Items& given)
-      : actions_(given[0]),
-        steps_(given[1]),
-        running_(given[2]),
-        envs_(Object::borrow(given[3])),
-        ended_(Object::borrow(given[4])),
-        just_reset_(Object::borrow(given[5])),
-        obstacles_(PySequence_Tuple(given[6])),
-        reset_row_(Object::borrow(given[7])),
-        follow_step_(Object::borrow(given[8])),
-        check_spaces_(Object::borrow(given[9])),
-        write_plain_rows_(Object::borrow(given[10])),
-        write_(Object::borrow(given[11])),
-        fallback_(Object::borrow(given[12])) {
+      : actions_(attribute(given[0], "plain_actions")),
+        write_plain_(attribute(given[0], "write_plain")),
+        tables_(attribute(given[0], "tables")),
+        envs_(attribute(given[1], "envs")),
+        obstacles_(attribute(given[1], "obstacles")),
+        ended_(attribute(attribute(given[1], "state"), "ended")),
+        just_reset_(attribute(attribute(given[1], "state"), "just_reset")),
+        reset_row_(attribute(given[1], "reset_row")),
+        follow_step_(attribute(given[1], "follow_step")),
+        steps_(given[2]),
+        write_(Object::borrow(given[3])),
+        fallback_(Object::borrow(given[4])),
+        running_(given[5]),
+        check_spaces_(Object::borrow(given[6])) {
     require(PySet_Check(ended_), "a set of rows");
   }
 
   Object step() {
-    if (Items(envs_).size() != actions_.count() || has_obstacle())
+    if (Items(envs_).size() != actions_.count() || any_is_true(obstacles_))
       return Object(PyObject_CallNoArgs(fallback_));
     const auto count = static_cast<Py_ssize_t>(actions_.count());
     const Object actions = actions_.copy(), transitions(PyList_New(0));
@@ -96,17 +123,20 @@ class VectorStepper {
     }
     *running_ = 0;
     if (Items(just_reset_).size()) Object checked(PyObject_CallOneArg(check_spaces_, just_reset_));
-    const Items made(transitions);
-    if (!has_obstacle() && std::all_of(made.begin(), made.end(), has_no_info) &&
-        Object(PyObject_CallOneArg(write_plain_rows_, transitions)) == Py_True)
-      return bytes({});
+    Object side = any_is_true(obstacles_) ? none() : pack_infos(transitions);
+    if (side != Py_None && Object(PyObject_CallOneArg(write_plain_, transitions)) == Py_True)
+      return side;
     return Object(PyObject_CallOneArg(write_, transitions));
   }
 
  private:
-  bool has_obstacle() const {
-    const Items obstacles(obstacles_);
-    return std::any_of(obstacles.begin(), obstacles.end(), PyObject_IsTrue);
+  // Empty for empty infos. None, unless the infos make a table of the last one's form.
+  Object pack_infos(PyObject* transitions) const {
+    const Items made(transitions);
+    if (std::all_of(made.begin(), made.end(), has_no_info)) return bytes({});
+    const Object codec(PyObject_GetAttr(tables_, codec_name_));
+    if (codec == Py_None) return none();
+    return Object(PyObject_CallMethodOneArg(codec, pack_name_, transitions));
   }
 
   Object step_row(Py_ssize_t index, PyObject* actions) const {
@@ -123,10 +153,15 @@ class VectorStepper {
   static bool is_false(PyObject* flag) { return flag == Py_False || flag == PyArrayScalar_False; }
 
   Slot actions_;
-  Word steps_, running_;
-  Object envs_, ended_, just_reset_, obstacles_;
-  Object reset_row_, follow_step_, check_spaces_, write_plain_rows_, write_, fallback_;
+  Object write_plain_, tables_;
+  Object envs_, obstacles_, ended_, just_reset_, reset_row_, follow_step_;
+  Word steps_;
+  Object write_, fallback_;
+  Word running_;
+  Object check_spaces_;
   Object step_name_{PyUnicode_InternFromString("step")};
+  Object codec_name_{PyUnicode_InternFromString("codec")};
+  Object pack_name_{PyUnicode_InternFromString("pack")};
 };
 
 }  // namespace envserver::core

@@ -9,9 +9,9 @@ from typing import Any
 from envserver.core import compiled
 from envserver.wire.block import ROW, STEPS
 from envserver.wire.slot_codecs import Transition
+from envserver.worker.frames.batched import BatchedFrames
 from envserver.worker.frames.frames import Frames
 from envserver.worker.frames.single import SingleFrames
-from envserver.worker.frames.vector import VectorFrames
 from envserver.worker.groups.group import Group
 from envserver.worker.groups.vector import VectorGroup
 
@@ -37,44 +37,25 @@ def quickest_stepper(
     words: memoryview,
     check_spaces: CheckSpaces,
 ) -> Stepper:
+    rows, steps = group.rows, words[STEPS:]
+    write = functools.partial(frames.write, rows)
     if compiled and isinstance(frames, SingleFrames):
-        write = functools.partial(frames.write, group.rows)  # For results that are not plain.
-        stepper = compiled.SingleStepper(frames, words[STEPS:], group.envs, write, in_python)
-        step: Stepper = stepper.step
-        return step
-    if isinstance(group, VectorGroup) and isinstance(frames, VectorFrames):
-        return _vector_stepper(in_python, group, frames, words, check_spaces)
-    return in_python
-
-
-def _vector_stepper(
-    in_python: Stepper,
-    group: VectorGroup,
-    frames: VectorFrames,
-    words: memoryview,
-    check_spaces: CheckSpaces,
-) -> Stepper:
-    if frames.plain_actions is None or frames.write_plain_rows is None:
+        stepper = compiled.SingleStepper(frames, group, steps, write, in_python)
+    elif not (
+        isinstance(frames, BatchedFrames)
+        and frames.write_plain
+        and frames.plain_actions is not None
+    ):
         return in_python
-    state, rows = group.state, group.rows
+    elif isinstance(group, VectorGroup):
 
-    def write(transitions: list[Transition]) -> bytes:
-        return frames.write(rows, (transitions, group.take_finals(rows)))
+        def write_with_finals(transitions: list[Transition]) -> bytes:
+            return write((transitions, group.take_finals(rows)))
 
-    stepper = compiled.VectorStepper(
-        frames.plain_actions,
-        words[STEPS:],
-        words[ROW:],
-        group.envs,
-        state.ended,  # These rows go to `reset_row`, and are not stepped.
-        state.just_reset,
-        group.obstacles(),  # While any of these is not empty, the step is `in_python`.
-        group.reset_row,
-        group.follow_step,  # For a result that is unusual, or has a flag set.
-        check_spaces,
-        frames.write_plain_rows,
-        write,  # For results that are not plain.
-        in_python,
-    )
+        stepper = compiled.VectorStepper(
+            frames, group, steps, write_with_finals, in_python, words[ROW:], check_spaces
+        )
+    else:
+        stepper = compiled.NativeStepper(frames, group, steps, write, in_python)
     step: Stepper = stepper.step
     return step

@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import vector as wrappers
 from hypothesis import Phase, given, settings
@@ -198,6 +199,21 @@ def test_changing_spaces_in_a_vector_is_a_clear_error(make_vec, script, folder):
 def test_isolate_gives_each_environment_a_process(make_vec):
     assert len(set(make_vec("Isolated", 3, workers=1).call("pid"))) == 3
     assert len(set(make_vec("Gadget", 3, workers=1).call("pid"))) == 1
+
+
+def test_a_native_vectors_rewards_keep_their_type_from_step_to_step(transport, closing):
+    class Fickle(CartPoleVectorEnv):
+        types = [np.float32, np.float32, np.int32, np.float64, np.uint8]
+
+        def step(self, action):
+            observations, rewards, *flags, _ = super().step(action)
+            infos = {"action": action} if action[0] else {}
+            self.types = [*self.types[1:], self.types[0]]
+            return observations, (2.7 * rewards).astype(self.types[0]), *flags, infos
+
+    server = closing(agentclient.launch(Fickle, native_vector=True))
+    remote = closing(agentclient.make_vec(server.address, 3, transport=transport))
+    assert_same_batches(remote, Fickle(3), 50)
 
 
 def test_a_native_vector_matches_the_same_in_process(make_vec, make):

@@ -62,6 +62,18 @@ def test_a_killed_worker_is_noticed_though_its_children_hold_on(make):
     eventually(lambda: all(map(is_gone, helpers)))
 
 
+def test_an_exception_between_two_steps_ends_the_worker(make):
+    env = make("Gadget")
+    pid = env.call("pid")
+    env.call("raise_at_signal", int(signal.SIGUSR1))
+    env.reset()
+    env.step(0)
+    os.kill(pid, signal.SIGUSR1)
+    eventually(lambda: is_gone(pid))
+    with pytest.raises(agentclient.EnvCrashedError):
+        env.step(0)
+
+
 def test_a_killed_client_frees_its_place_even_mid_step(lone, transport):
     process, line = client(f"""
 env = agentclient.make({lone.address!r}, transport={transport!r})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,11 @@ class BatchedFrames(Frames[Actions, Results]):
     def __init__(self, slots: Slots, observations: Tree, actions: Tree, lock_step: bool) -> None:
         super().__init__(slots, observations, actions, lock_step)
         self._last_rows: Sequence[int] = self._all_rows
+        self.plain_actions = (
+            None if actions.nested or not slots.actions[0] else slots.actions[0].rows
+        )
+        # The core's writer of all but the infos. It returns False for results that are not plain.
+        self.write_plain: Callable[[Any], bool] | None = None
         fixed = [slot.rows for slot in slots.actions if slot is not None]
         self._copy_actions = (
             quickest_columns(fixed).copies if len(fixed) == len(slots.actions) else None

@@ -12,11 +12,11 @@ class TablePacker:
     """Remembers the last table's form, which the next one nearly always has too."""
 
     def __init__(self) -> None:
-        self._codec: TableCodec | None = None
+        self.codec: TableCodec | None = None
 
     def pack(self, transitions: Sequence[Transition]) -> bytes | None:
         """An empty message for empty infos, and None for infos that make no table."""
-        if self._codec and (side := self._codec.pack(transitions)):
+        if self.codec and (side := self.codec.pack(transitions)):
             return side
         for transition in transitions:
             if type(info := transition[4]) is not dict or info:
@@ -25,5 +25,5 @@ class TablePacker:
             return b""
         if not (table := tabulate([each[4] for each in transitions])):
             return None
-        self._codec = table_codec(table, [len(transitions)])
-        return self._codec.pack(transitions)
+        self.codec = table_codec(table, [len(transitions)])
+        return self.codec.pack(transitions)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from envserver.wire.columns import quickest_columns
+from envserver.core import compiled
 from envserver.wire.layout import Slots
 from envserver.wire.slot_codecs import SCALAR_TAGS, Transition
 from envserver.wire.tree import Tree
@@ -19,30 +19,35 @@ from envserver.worker.side_messages import pack_side
 class NativeFrames(BatchedFrames[Any, Transition]):
     def __init__(self, slots: Slots, observations: Tree, actions: Tree, lock_step: bool) -> None:
         super().__init__(slots, observations, actions, lock_step)
-        self._fill_plain = None
-        if observations.fixed and not observations.nested:
-            observed, _, terminated, truncated = slots.result_arrays()
-            self._fill_plain = quickest_columns([observed, terminated, truncated]).fill
+        if compiled and observations.fixed and not observations.nested:
+            writer = compiled.BatchWriter(slots.result_arrays(), slots.rewards.tag, SCALAR_TAGS)
+            self.write_plain = writer.write
 
     def read(self, side: bytes) -> tuple[Sequence[int], Any]:
         rows, columns = self._read_columns(side)
         return rows, self._actions.join(columns) if self._actions.nested else columns[0]
 
     def write(self, rows: Sequence[int], results: Transition) -> bytes:
-        observations, rewards, terminated, truncated, infos = results
+        *_, infos = results
         side: dict[str, Any] = {"batched_infos": infos} if infos else {}
-        slots, fill = self._slots, self._fill_plain
-        if not (fill and fill((observations, terminated, truncated), 0, len(rows))):
-            self._write_observations(observations, side)
-            slots.terminated.rows[:] = terminated
-            slots.truncated.rows[:] = truncated
+        if not (self.write_plain and self.write_plain(results)):
+            self._write_batches(rows, results, side)
+        return pack_side(side) if side else b""
+
+    def _write_batches(
+        self, rows: Sequence[int], results: Transition, side: dict[str, Any]
+    ) -> None:
+        observations, rewards, terminated, truncated, _ = results
+        slots = self._slots
+        self._write_observations(observations, side)
+        slots.terminated.rows[:] = terminated
+        slots.truncated.rows[:] = truncated
         if self.reward_space is not None and np.ndim(rewards) > 1:
             side["rewards"] = np.asarray(rewards)
             rewards = side["rewards"].reshape(len(rows), -1).sum(1)  # For watchers.
         slots.rewards.rows[...] = rewards
         if type(rewards) is np.ndarray:
             slots.rewards.tag[0] = SCALAR_TAGS.get(rewards.dtype.type, 0)
-        return pack_side(side) if side else b""
 
     def _write_observations(self, observations: Any, side: dict[str, Any]) -> None:
         tree = self._observations

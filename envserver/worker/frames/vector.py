@@ -27,16 +27,12 @@ _STACK_BYTES = 4096
 class VectorFrames(BatchedFrames[Iterable[Any], Outcome]):
     def __init__(self, slots: Slots, observations: Tree, actions: Tree, lock_step: bool) -> None:
         super().__init__(slots, observations, actions, lock_step)
-        self._tables = TablePacker()
-        self.plain_actions = (
-            None if actions.nested or not slots.actions[0] else slots.actions[0].rows
-        )
-        self.write_plain_rows = None
+        self.tables = TablePacker()
         if compiled and all(slots.observations):
             *leaves, rewards, terminated, truncated = slots.result_arrays()
             paths = [leaf.path for leaf in observations.leaves]
             writer = compiled.RowWriter(paths, leaves, rewards, terminated, truncated)
-            self.write_plain_rows = writer.write
+            self.write_plain = writer.write
 
     def read(self, side: bytes) -> tuple[Sequence[int], Iterable[Any]]:
         rows, columns = self._read_columns(side)
@@ -47,10 +43,10 @@ class VectorFrames(BatchedFrames[Iterable[Any], Outcome]):
     def write(self, rows: Sequence[int], results: Outcome) -> bytes:
         transitions, finals = results
         side: dict[str, Any] = {}
-        if not (self.write_plain_rows and self.write_plain_rows(transitions)):
+        if not (self.write_plain and self.write_plain(transitions)):
             side = self._write_rows(rows, transitions)
         alone = not (side or finals)
-        if alone and (packed := self._tables.pack(transitions)) is not None:
+        if alone and (packed := self.tables.pack(transitions)) is not None:
             return packed
         infos = [each[4] for each in transitions]
         _require_dicts(rows, infos)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,7 @@ class NativeGroup(Group[Any, Transition]):
     def step(self, rows: Sequence[int], actions: Any) -> Transition:
         self._require_all(rows, "step")
         state = self.state
-        if not state.unstarted and not state.owed:
+        if not any(self.obstacles):
             batch: Transition = self.envs[0].step(actions)
             return batch
         if state.owed:
@@ -62,6 +62,11 @@ class NativeGroup(Group[Any, Transition]):
         if not state.ended or self._plan.autoreset != pb.Vector.NEXT_STEP:
             raise RefusedError("the environments have not been reset; reset them before this step")
         return self.reset(rows, [None], [None])
+
+    @property
+    def obstacles(self) -> list[Sized]:
+        """While both are empty, a step is the vector's own."""
+        return [self.state.unstarted, self.state.owed]
 
     def _report_failure(self) -> Transition:
         if self._plan.autoreset == pb.Vector.SAME_STEP:

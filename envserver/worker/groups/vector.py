@@ -64,6 +64,7 @@ class VectorGroup(Group[Iterable[Any], Outcome]):
         self.state.finals.clear()
         return finals
 
+    @property
     def obstacles(self) -> list[Sized]:
         """While all these are empty, a step needs no check and has nothing old to report."""
         state = self.state
