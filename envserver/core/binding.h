@@ -84,21 +84,33 @@ inline bool is_true(PyObject* value) {
   return truth;
 }
 
-// The first item of a memoryview.
+// The memory of a writable and contiguous buffer.
+class Bytes {
+ public:
+  explicit Bytes(PyObject* owner) {
+    if (PyObject_GetBuffer(owner, &buffer_, PyBUF_WRITABLE) < 0) throw PythonError();
+  }
+  Bytes(Bytes&& other) noexcept : buffer_(std::exchange(other.buffer_, {})) {}
+  ~Bytes() { PyBuffer_Release(&buffer_); }
+
+  char* data() const { return static_cast<char*>(buffer_.buf); }
+  std::size_t size() const { return buffer_.len; }
+
+ private:
+  Py_buffer buffer_{};
+};
+
+// The first item of such a buffer.
 template <class T>
 class First {
  public:
-  explicit First(PyObject* items) : view_(PyMemoryView_FromObject(items)) {
-    const Py_buffer& buffer = *PyMemoryView_GET_BUFFER(+view_);
-    require(buffer.len >= static_cast<Py_ssize_t>(sizeof(T)) && !buffer.readonly,
-            "writable memory for an item");
-    item_ = static_cast<T*>(buffer.buf);
+  explicit First(PyObject* items) : bytes_(items) {
+    require(bytes_.size() >= sizeof(T), "room for an item");
   }
-  volatile T& operator*() const { return *item_; }
+  volatile T& operator*() const { return *reinterpret_cast<T*>(bytes_.data()); }
 
  private:
-  Object view_;
-  T* item_;
+  Bytes bytes_;
 };
 
 // The items of a list or a tuple, borrowed.

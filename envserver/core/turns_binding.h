@@ -11,14 +11,11 @@ class Turns {
   static constexpr std::size_t kArguments = 5;  // memory, workers, spill, pipe, max_message
 
   explicit Turns(const Items& given)
-      : view_(PyMemoryView_FromObject(given[0])),
-        turns_(PyMemoryView_GET_BUFFER(+view_)->buf, to_size(given[1]),
-               static_cast<int>(to_size(given[2])), static_cast<int>(to_size(given[3])),
-               to_size(given[4])) {
-    const Py_buffer& buffer = *PyMemoryView_GET_BUFFER(+view_);
-    const std::size_t size = buffer.len, workers = turns_.workers();
-    require(!buffer.readonly && workers < size && link::Header(workers).size <= size,
-            "writable memory that holds the header");
+      : memory_(given[0]),
+        turns_(memory_.data(), to_size(given[1]), static_cast<int>(to_size(given[2])),
+               static_cast<int>(to_size(given[3])), to_size(given[4])) {
+    const std::size_t size = memory_.size(), workers = turns_.workers();
+    require(workers < size && link::Header(workers).size <= size, "memory that holds the header");
   }
 
   Object post(PyObject* worker, PyObject* turn, PyObject* message) {
@@ -110,7 +107,7 @@ class Turns {
     return turns_.ready(worker);
   }
 
-  Object view_;
+  Bytes memory_;
   link::Turns turns_;
 };
 

@@ -14,15 +14,14 @@ import contextlib
 import select
 import socket
 import ssl
-import struct
 
 from envserver.wire import WireError
+from envserver.wire.lone_frames import HEADER, LONE_FRAME, quickest_lone_frames
 from envserver.wire.messages import ENVELOPE_BYTES, Incoming, Outgoing, Parts, size_of
 
 SOCKET_VERSION = 1
 SECRET_BYTES = 32  # Of each of a StepTicket's three.
 
-_HEADER = struct.Struct("<II")
 _BUFFER_BYTES = 65536  # Up to this size, a copy costs less than another system call.
 _MOST_BUFFERS = 1024  # That one `sendmsg` takes.
 _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
@@ -47,14 +46,14 @@ class Parser:
             self._advance_large(count)
             return
         buffer, at, end = self._buffer, 0, self._held + count
-        while end - at >= _HEADER.size:
-            frame_mark, size = _HEADER.unpack_from(buffer, at)
+        while end - at >= HEADER.size:
+            frame_mark, size = HEADER.unpack_from(buffer, at)
             frame = self.frame if frame_mark else None
             if frame_mark and (frame is None or frame_mark != len(frame) + 1):
                 raise WireError(f"a frame of {frame_mark - 1} bytes does not fit the layout")
             if size > self._limit:
                 raise WireError(f"a message of {size} bytes is past the limit of {self._limit}")
-            at += _HEADER.size
+            at += HEADER.size
             rest = at if frame is None else at + len(frame)
             if rest + size > end:
                 self._begin_large(frame, size, buffer[at:end])
@@ -101,6 +100,7 @@ class StepSocket(Parser):
         self.fileno = connection.fileno
         self._socket = connection
         self._tls = connection if isinstance(connection, ssl.SSLSocket) else None
+        self._lone_frames = quickest_lone_frames(connection, self._buffer)
         self._readable, self._movable = select.poll(), select.poll()
         self._readable.register(connection, select.POLLIN)
         self._movable.register(connection, select.POLLIN | select.POLLOUT)
@@ -113,23 +113,18 @@ class StepSocket(Parser):
         self._sent_count += 1
         frame, parts = message
         if frame is not None and not parts and len(frame) < _BUFFER_BYTES:  # The usual step.
-            data = _HEADER.pack(len(frame) + 1, 0) + frame
-            try:
-                count = self._socket.send(data)
-            except OSError:  # `_send_all` meets it again, and knows what to do.
-                count = 0
-            if count < len(data):
-                self._send_all([data[count:]], len(data) - count)
+            if rest := self._lone_frames.send(frame):
+                self._send_all([rest], len(rest))
             return
         size = size_of(parts)
         if frame is None:
-            buffers = [_HEADER.pack(0, size), *parts]
+            buffers = [HEADER.pack(0, size), *parts]
         else:
-            buffers = [_HEADER.pack(len(frame) + 1, size), frame, *parts]
+            buffers = [HEADER.pack(len(frame) + 1, size), frame, *parts]
             size += len(frame)
         if size < _BUFFER_BYTES or len(buffers) > _MOST_BUFFERS:
             buffers = [b"".join(buffers)]
-        self._send_all(buffers, size + _HEADER.size)
+        self._send_all(buffers, size + HEADER.size)
 
     def _send_all(self, buffers: Parts, size: int) -> None:
         while not self.broken:
@@ -153,22 +148,16 @@ class StepSocket(Parser):
             buffers = _without_first(count, buffers)
 
     def wait(self, milliseconds: float | None) -> bool:
-        """Read what arrives next. True if that is a frame alone, which then makes no message.
-
-        A process wakes with cold caches, so the usual step takes the shortest way through Python.
-        """
-        if not self._readable.poll(milliseconds):
-            return False
-        frame, buffer = self.frame, self._buffer
-        try:
-            count = 0 if self._held or self._missing else self._socket.recv_into(buffer)
-        except OSError:  # `drain` meets it again, and knows what to do.
-            count = 0
-        size = count - _HEADER.size
-        if frame and size == len(frame) and _HEADER.unpack_from(buffer) == (size + 1, 0):
-            frame[:] = buffer[_HEADER.size : count]
+        """Read what arrives next. True if that is a lone frame, which then makes no message."""
+        if self._held or self._missing:
+            count = 0 if self._readable.poll(milliseconds) else None
+        else:
+            count = self._lone_frames.receive(self.frame, milliseconds)
+        if count == LONE_FRAME:
             self.count += 1
             return True
+        if count is None:
+            return False
         if count:
             self.advance(count)
         if not count or self._missing:

@@ -149,8 +149,9 @@ def test_the_sanitisers_find_nothing_in_the_core(tmp_path):
         subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
         for name in ("libasan.so", "libstdc++.so")
     ]
+    tests = ["tests/wire/test_core.py", "tests/wire/test_step_socket.py"]
     rerun(
-        [*CONFORMANCE, "tests/wire/test_core.py", "-k", "shm or infos or damaged or tower"],
+        [*CONFORMANCE, *tests, "-k", "shm or infos or damaged or tower or step_socket"],
         tmp_path,
         PYTHONPATH=str(tmp_path),
         LD_PRELOAD=" ".join(runtimes),

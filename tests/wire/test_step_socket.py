@@ -1,12 +1,15 @@
 import random
 import socket
 import struct
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envserver.wire import WireError
+from envserver.core import compiled
+from envserver.wire import WireError, lone_frames
 from envserver.wire.step_socket import Parser, StepSocket
 
 LIMIT = 200_000
@@ -43,16 +46,43 @@ def test_a_length_is_checked_before_anything_is_allocated(header, why):
         feed(Parser(LIMIT), struct.pack("<II", *header), iter([8]))
 
 
-@pytest.mark.parametrize("cuts", [(), (3,), (8,), (11,), (12,), (15,), (12, 15), (3, 15)])
-def test_frames_alone_are_counted_once_each_however_they_arrive(cuts):
-    data = b"".join(struct.pack("<II", 5, 0) + frame for frame in (b"abcd", b"efgh"))
+@pytest.fixture(params=["compiled", "pure"])
+def sockets(request, monkeypatch):
+    """A step socket, and the bare socket at its other end."""
+    monkeypatch.setattr(lone_frames, "compiled", compiled if request.param == "compiled" else None)
     near, far = socket.socketpair()
     with near, far:
-        receiver = StepSocket(near, 1, LIMIT)
-        receiver.frame, alone = memoryview(bytearray(4)), 0
-        for start, end in zip((0, *cuts), (*cuts, len(data)), strict=True):
-            far.sendall(data[start:end])
-            alone += receiver.wait(1000)
-        alone += receiver.wait(0)  # The read that ends a cut message takes nothing more.
-    assert alone + len(receiver.messages) == receiver.count == 2
+        yield StepSocket(near, 1, LIMIT), far
+
+
+def test_frames_that_the_socket_has_no_room_for_arrive_whole(sockets):
+    sender, far = sockets
+    frames = [random.Random(seed).randbytes(60_000) for seed in range(40)]
+    expected = b"".join(struct.pack("<II", 60_001, 0) + frame for frame in frames)
+    with ThreadPoolExecutor() as pool, far.makefile("rb") as stream:
+        arrived = pool.submit(lambda: time.sleep(0.05) or stream.read(len(expected)))
+        for frame in frames:
+            sender.send((memoryview(bytearray(frame)), ()))
+        assert arrived.result() == expected
+
+
+@pytest.mark.parametrize("sends", [False, True])
+def test_a_closed_connection_breaks_the_socket_and_raises_nothing(sockets, sends):
+    near, far = sockets
+    near.frame = memoryview(bytearray(4))
+    far.close()
+    assert not (near.send((near.frame, ())) if sends else near.wait(None))
+    assert near.broken
+
+
+@pytest.mark.parametrize("cuts", [(), (3,), (8,), (11,), (12,), (15,), (12, 15), (3, 15)])
+def test_lone_frames_are_counted_once_each_however_they_arrive(sockets, cuts):
+    data = b"".join(struct.pack("<II", 5, 0) + frame for frame in (b"abcd", b"efgh"))
+    receiver, far = sockets
+    receiver.frame, lone = memoryview(bytearray(4)), 0
+    for start, end in zip((0, *cuts), (*cuts, len(data)), strict=True):
+        far.sendall(data[start:end])
+        lone += receiver.wait(1000)
+    lone += receiver.wait(0)  # The read that ends a cut message takes nothing more.
+    assert lone + len(receiver.messages) == receiver.count == 2
     assert receiver.frame == b"efgh"

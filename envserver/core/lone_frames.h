@@ -1,0 +1,74 @@
+// A step socket's usual message: the twin of envserver/wire/lone_frames.py.
+#pragma once
+
+#include <poll.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "binding.h"
+
+namespace envserver::core {
+
+class LoneFrames {
+ public:
+  static constexpr std::size_t kArguments = 4;  // descriptor, write, read, buffer
+
+  explicit LoneFrames(const Items& given)
+      : descriptor_(static_cast<int>(to_size(given[0]))),
+        write_(Object::borrow(given[1])),
+        read_(Object::borrow(given[2])),
+        buffer_(given[3]) {}
+
+  Object send(PyObject* given) {
+    const Bytes frame(given);
+    const Header header = header_of(frame);
+    const std::size_t size = sizeof header + frame.size();
+    const Object data(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size)));
+    std::copy_n(frame.data(), frame.size(),
+                std::copy(header.begin(), header.end(), PyBytes_AS_STRING(+data)));
+    return bytes(to_bytes(data).substr(count_of(PyObject_CallOneArg(write_, data))));
+  }
+
+  Object receive(PyObject* given, PyObject* milliseconds) {
+    pollfd polled{descriptor_, POLLIN, 0};
+    const double limit = milliseconds == Py_None ? -1 : std::ceil(to_double(milliseconds));
+    if (without_gil([&] { return poll(&polled, 1, static_cast<int>(limit)); }) <= 0) {
+      if (PyErr_CheckSignals() < 0) throw PythonError();
+      return none();
+    }
+    const std::size_t count = count_of(PyObject_CallNoArgs(read_));
+    if (given != Py_None && count <= buffer_.size()) {
+      const Bytes frame(given);
+      const Header header = header_of(frame);
+      if (count == sizeof header + frame.size() &&
+          std::equal(header.begin(), header.end(), buffer_.data())) {
+        std::copy_n(buffer_.data() + sizeof header, frame.size(), frame.data());
+        return Object(PyLong_FromLong(kLoneFrame));
+      }
+    }
+    return Object(PyLong_FromSize_t(count));
+  }
+
+ private:
+  static constexpr long kLoneFrame = -1;
+  using Header = std::array<char, 8>;
+
+  static Header header_of(const Bytes& frame) {
+    Header header{};
+    for (int i = 0; i < 4; ++i) header[i] = static_cast<char>((frame.size() + 1) >> 8 * i);
+    return header;
+  }
+
+  // Of what `write` or `read` has returned. 0 for an OSError.
+  static std::size_t count_of(PyObject* fresh) {
+    if (!fresh && PyErr_ExceptionMatches(PyExc_OSError)) return PyErr_Clear(), 0;
+    return to_size(Object(fresh));
+  }
+
+  int descriptor_;
+  Object write_, read_;
+  Bytes buffer_;
+};
+
+}  // namespace envserver::core
