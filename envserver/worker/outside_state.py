@@ -16,12 +16,12 @@ from collections.abc import Collection
 from pathlib import Path
 
 from envserver.worker.errors import RefusedError
+from envserver.worker.shared_mappings import shared_mappings
 
 # They hold nothing of a simulation: pygame's sound and timers, and an allocator's housekeeping.
 _HARMLESS_THREADS = ("SDL", "jemalloc_bg")
 _HARMLESS_DEVICES = re.compile(r"/dev/(null|zero|u?random|tty|pts/)")
 _GPU_DEVICES = re.compile(r"/dev/(nvidia|dri/|kfd|dxg)")
-_SHARED_MEMORY = re.compile(rb" rw.s \S+ \S+ \S+ +(?!/memfd:envserver )(\S.*)")
 _ANONYMOUS = b"/dev/zero (deleted)"
 _MAP_FIXED = 0x10
 _MESA = re.compile(r"llvmpipe|:disk\$|mesa_shader_cache")
@@ -93,13 +93,12 @@ def read_shared_memory() -> dict[int, bytes]:
 
     Only a helper process could share that, and there is none. Any other shared memory is refused.
     """
-    maps, contents = Path("/proc/self/maps").read_bytes(), {}
-    for found in _SHARED_MEMORY.finditer(maps):
-        if found[1] != _ANONYMOUS:
-            raise refusal(f"memory that it shares with others ({os.fsdecode(found[1])})")
-        addresses = maps[maps.rfind(b"\n", 0, found.start()) + 1 : found.start()]
-        start, end = (int(each, 16) for each in addresses.split(b"-"))
-        contents[start] = ctypes.string_at(start, end - start)
+    contents = {}
+    for start, end, name in shared_mappings():
+        if name == _ANONYMOUS:
+            contents[start] = ctypes.string_at(start, end - start)
+        elif not name.startswith(b"/memfd:envserver "):
+            raise refusal(f"memory that it shares with others ({os.fsdecode(name)})")
     return contents
 
 
