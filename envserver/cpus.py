@@ -1,13 +1,19 @@
-"""How many processors this process may use."""
+"""How many processors this process may use, and which one it is on."""
 
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import math
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+
+# -1 where the system does not say.
+current_cpu: Callable[[], int] = (
+    ctypes.PyDLL(None).sched_getcpu if sys.platform == "linux" else lambda: -1
+)
 
 
 def usable_cpus(root: Path = Path("/")) -> int:

@@ -18,14 +18,17 @@ inline double now() {
 
 class Spinner {
  public:
-  void never_spin() { rest_until_ = INFINITY; }
-  bool is_resting() const { return now() < rest_until_; }
+  void never_spin() { rest_until_ = INFINITY, credit_ = -INFINITY; }
+  bool would_spin(bool peer_spins) const {
+    return (peer_spins && credit_ >= 0) || now() >= rest_until_;
+  }
 
   // Whether `ready` came true before it was time to sleep.
   template <class Ready>
-  bool spin(Ready ready) {
+  bool spin(Ready ready, bool peer_spins) {
     if (ready()) return true;
     const double start = now();
+    if (peer_spins && spin_briefly(ready, start)) return true;
     if (start < rest_until_) return false;
     while (true) {
       for (int look = 0; look < looks_per_yield_; ++look) {
@@ -44,6 +47,8 @@ class Spinner {
   }
 
  private:
+  static constexpr double kBriefSeconds = 100e-6, kSleepSeconds = 40e-6;
+  static constexpr double kMostCredit = 10e-3, kCreditForSleep = 5e-6;
   static constexpr double kSpinSeconds = 1e-3, kMostAtOnce = 4e-3, kMostWaste = 12e-3;
   static constexpr double kForgivenShare = 0.1, kShortestRest = 0.02, kLongestRest = 0.64;
   static constexpr double kHandOverSeconds = 3e-6;
@@ -53,6 +58,18 @@ class Spinner {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #endif
+  }
+
+  template <class Ready>
+  bool spin_briefly(Ready ready, double start) {
+    if (credit_ < 0) return credit_ += kCreditForSleep, false;
+    double spent = 0;
+    while (!ready()) {
+      if (spent = now() - start; spent > kBriefSeconds) return credit_ -= kBriefSeconds, false;
+      relax();
+    }
+    credit_ = std::min(credit_ + kSleepSeconds - spent, kMostCredit);
+    return true;
   }
 
   void note_waste(double time, double seconds) {
@@ -67,6 +84,7 @@ class Spinner {
     }
   }
 
+  double credit_ = kMostCredit;
   double waste_ = 0, forgiven_at_ = 0, rest_ = kShortestRest, rest_until_ = 0;
   int looks_per_yield_ = kLooksPerYield;
 };

@@ -52,7 +52,8 @@ class Turns {
 
   std::size_t workers() const { return workers_; }
   void never_spin() { spinner_.never_spin(); }
-  bool spins() const { return !load(kDriverSlow) && !spinner_.is_resting(); }
+  bool spins() const { return !load(kDriverSlow) && spinner_.would_spin(driver_cpu() != 0); }
+  std::uint32_t driver_cpu() const { return __atomic_load_n(word32(kDriverCpu), __ATOMIC_RELAXED); }
   void close() { spill_ = pipe_ = -1, ended_ = true; }
 
   // ---- The driver's end
@@ -65,6 +66,8 @@ class Turns {
   }
 
   void post_all(Turn turn) {
+    const std::uint32_t cpu = spinner_.would_spin(true) ? sched_getcpu() + 1 : 0;
+    if (cpu != driver_cpu()) __atomic_store_n(word32(kDriverCpu), cpu, __ATOMIC_RELAXED);
     for (std::size_t worker = 0; worker < workers_; ++worker) store(kTurns + worker, turn);
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
     if (any(header_.asleep, 1)) wake(kWakeCount, kEveryone);
@@ -86,7 +89,7 @@ class Turns {
   }
 
   bool spin(std::size_t worker) {
-    return spinner_.spin([&] { return ready(worker); });
+    return spinner_.spin([&] { return ready(worker); }, true);
   }
 
   // It may return early, as when a signal comes.
@@ -139,7 +142,8 @@ class Turns {
 
   // It may return early, as when a signal comes.
   void await_turn(std::size_t worker, double seconds) {
-    if (!load(kDriverSlow) && spinner_.spin([&] { return wanted(worker); })) return;
+    const auto is_wanted = [&] { return wanted(worker); };
+    if (!load(kDriverSlow) && spinner_.spin(is_wanted, driver_cpu() != 0)) return;
     const std::uint32_t count = count_of(kWakeCount);
     store(header_.asleep + worker, 1);
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
@@ -185,6 +189,9 @@ class Turns {
   void store(std::size_t at, std::uint8_t value) {
     __atomic_store_n(memory_ + at, value, __ATOMIC_RELEASE);
   }
+  std::uint32_t* word32(std::size_t at) const {
+    return reinterpret_cast<std::uint32_t*>(memory_ + at);
+  }
   std::uint64_t load_word(std::size_t at) const {
     return __atomic_load_n(reinterpret_cast<std::uint64_t*>(memory_ + at), __ATOMIC_ACQUIRE);
   }
@@ -218,23 +225,20 @@ class Turns {
 
   // The twins of envserver/wire/futex.py, for the futex that lies `at`.
   static std::uint32_t bit_of(std::size_t worker) { return 1U << worker % 32; }
-  std::uint32_t* futex(std::size_t at) const {
-    return reinterpret_cast<std::uint32_t*>(memory_ + at);
-  }
   std::uint32_t count_of(std::size_t at) const {
-    return __atomic_load_n(futex(at), __ATOMIC_SEQ_CST);
+    return __atomic_load_n(word32(at), __ATOMIC_SEQ_CST);
   }
 
   void wait(std::size_t at, std::uint32_t count, std::uint32_t bit, double deadline) const {
     double whole = 0;
     const double part = std::modf(deadline, &whole);
     const timespec until{static_cast<time_t>(whole), static_cast<long>(1e9 * part)};
-    syscall(SYS_futex, futex(at), FUTEX_WAIT_BITSET, count, &until, nullptr, bit);
+    syscall(SYS_futex, word32(at), FUTEX_WAIT_BITSET, count, &until, nullptr, bit);
   }
 
   void wake(std::size_t at, std::uint32_t bits) {
-    __atomic_fetch_add(futex(at), 1, __ATOMIC_SEQ_CST);
-    syscall(SYS_futex, futex(at), FUTEX_WAKE_BITSET, INT_MAX, nullptr, nullptr, bits);
+    __atomic_fetch_add(word32(at), 1, __ATOMIC_SEQ_CST);
+    syscall(SYS_futex, word32(at), FUTEX_WAKE_BITSET, INT_MAX, nullptr, nullptr, bits);
   }
 
   std::size_t mailbox(std::size_t worker) const {

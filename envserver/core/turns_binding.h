@@ -31,6 +31,7 @@ class Turns {
   Object drain() { return turns_.drain(), none(); }
   Object never_spin() { return turns_.never_spin(), none(); }
   Object spins() { return boolean(turns_.spins()); }
+  Object driver_cpu() { return Object(PyLong_FromSize_t(turns_.driver_cpu())); }
   Object close() { return turns_.close(), none(); }
 
   Object set_asleep(PyObject* asleep) {
@@ -69,7 +70,9 @@ class Turns {
   // to spin beside another, which is for spreading.py to look at.
   Object answer_lock_steps(PyObject* given, PyObject* step, PyObject* room) {
     const std::size_t worker = index(given), most = to_size(room);
-    const auto placement = [&] { return std::pair(sched_getcpu(), turns_.spins()); };
+    const auto placement = [&] {
+      return std::tuple(sched_getcpu(), turns_.driver_cpu(), turns_.spins());
+    };
     const auto first_placement = placement();
     do {
       Object message(PyObject_CallNoArgs(step));

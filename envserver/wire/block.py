@@ -23,7 +23,9 @@ MAILBOX_BYTES = 32768
 SPILL_BYTES = 2**31  # Each mailbox's share of the spill file, which is sparse.
 
 WAKE_COUNT, ANSWER_COUNT = 0, 68  # The futexes that the workers and their driver sleep on.
-DRIVER_ASLEEP, DRIVER_SLOW, TURNS = 64, 65, LINE
+DRIVER_ASLEEP, DRIVER_SLOW = 64, 65
+DRIVER_CPU = 72  # As a worker's CPU, for the last lock step. It is 0 if the driver does not spin.
+TURNS = LINE
 
 # Positions among a worker's 64-bit words. It writes these:
 ROW = 0  # One more than the row whose environment is running, or 0. It outlives a crash.

@@ -1,10 +1,17 @@
 """When to spin before sleeping. envserver/core/spinner.h is its compiled twin.
 
-Waking a core that has gone idle can cost ten cheap steps, so an end that waits first spins. But on
-a crowded host a spinner holds the core that its peer needs, and a yield does not hand it to a
-process of another scheduling group. Every process on the host can see that for itself: its spins
-run out, or it loses its core in the middle of one. So it adds up the time that goes that way, and
-when there is too much it rests from spinning, for longer each time. A slow peer does that too.
+Waking a core that has gone idle can cost ten cheap steps, so an end that waits first spins. It does
+so in two stages, and each process judges for itself whether they pay.
+
+The brief spin keeps its core, and is for a peer that spins too. On a crowded host, two such ends
+take hundreds of steps whenever both have a core, where sleepers would start each step with cold
+caches. A spin that succeeds earns what a sleep costs, less its own time, and one that fails loses
+its time. An end whose credit is spent leaves this stage out, and earns a little by each wait.
+
+The long spin yields. But on a crowded host it still holds the core that its peer needs, because a
+yield does not hand that to a process of another scheduling group. Then its spins run out, or it
+loses its core in the middle of one. So it adds up the time that goes that way, and when there is
+too much it rests from this stage, for longer each time. A slow peer does that too.
 
 A yield that takes long has run another process, so the core is shared, perhaps with the peer. Then
 each look is followed by a yield, until one returns at once.
@@ -17,6 +24,9 @@ import math
 from collections.abc import Callable
 from time import monotonic
 
+_BRIEF_SECONDS = 100e-6  # Enough for a peer to wake.
+_SLEEP_SECONDS = 40e-6  # What a step costs more on a crowded host, if its two ends sleep.
+_MOST_CREDIT, _CREDIT_FOR_SLEEP = 10e-3, 5e-6
 _SPIN_SECONDS = 1e-3  # Enough for a small policy, or a round trip on a socket.
 _MOST_AT_ONCE, _MOST_WASTE = 4e-3, 12e-3  # So a few stalls of a virtual machine cause no rest.
 _FORGIVEN_SHARE = 0.1  # Of the time that passes.
@@ -30,21 +40,25 @@ _yield_core = ctypes.CDLL(None).sched_yield
 
 class Spinner:
     def __init__(self) -> None:
+        self._credit = _MOST_CREDIT
         self._waste = self._forgiven_at = self._rest_until = 0.0
         self._rest = _SHORTEST_REST
         self._looks = _MANY_LOOKS
 
     def never_spin(self) -> None:
-        self._rest_until = math.inf
+        self._rest_until, self._credit = math.inf, -math.inf
 
-    def is_resting(self) -> bool:
-        return monotonic() < self._rest_until
+    def would_spin(self, peer_spins: bool) -> bool:
+        return (peer_spins and self._credit >= 0) or monotonic() >= self._rest_until
 
-    def spin(self, ready: Callable[[], object]) -> bool:
+    def spin(self, ready: Callable[[], object], peer_spins: bool) -> bool:
         """Whether `ready` came true before it was time to sleep."""
         if ready():
             return True
-        if (start := monotonic()) < self._rest_until:
+        start = monotonic()
+        if peer_spins and self._spin_briefly(ready, start):
+            return True
+        if start < self._rest_until:
             return False
         while True:
             for _ in self._looks:
@@ -57,6 +71,18 @@ class Spinner:
             if now - start > _SPIN_SECONDS:
                 self._note_waste(now, now - start)
                 return bool(ready())
+
+    def _spin_briefly(self, ready: Callable[[], object], start: float) -> bool:
+        if self._credit < 0:
+            self._credit += _CREDIT_FOR_SLEEP
+            return False
+        spent = 0.0
+        while not ready():
+            if (spent := monotonic() - start) > _BRIEF_SECONDS:
+                self._credit -= _BRIEF_SECONDS
+                return False
+        self._credit = min(self._credit + _SLEEP_SECONDS - spent, _MOST_CREDIT)
+        return True
 
     def _note_waste(self, now: float, seconds: float) -> None:
         self._waste = max(self._waste - _FORGIVEN_SHARE * (now - self._forgiven_at), 0)

@@ -23,10 +23,12 @@ import select
 from collections.abc import Callable, Sequence
 from time import monotonic
 
+from envserver.cpus import current_cpu
 from envserver.wire.block import (
     ANSWER_COUNT,
     CLOSED,
     DRIVER_ASLEEP,
+    DRIVER_CPU,
     DRIVER_SLOW,
     LINE,
     TURNS,
@@ -71,6 +73,7 @@ class Turns:
         self._asleep, self._gone = header.asleep, header.gone
         self._workers = workers
         self._words = view[header.words : header.mailboxes].cast("Q")
+        self._driver_cpu = view[DRIVER_CPU:][:4].cast("I")
         self._mailboxes = [
             Mailbox(view[header.mailboxes :], 2 * worker, spill, max_message)
             for worker in range(workers)
@@ -88,7 +91,10 @@ class Turns:
 
     def spins(self) -> bool:
         """Whether a worker would now spin for its turn."""
-        return not (self._memory[DRIVER_SLOW] or self._spinner.is_resting())
+        return not self._memory[DRIVER_SLOW] and self._spinner.would_spin(self._driver_cpu[0] != 0)
+
+    def driver_cpu(self) -> int:
+        return self._driver_cpu[0]
 
     def close(self) -> None:
         self._pipe, self._ended = -1, True
@@ -112,6 +118,7 @@ class Turns:
 
     def post_all(self, turn: int) -> None:
         memory = self._memory
+        self._driver_cpu[0] = current_cpu() + 1 if self._spinner.would_spin(True) else 0
         if _WEAKLY_ORDERED:
             fence()
         memory[self._all_turns] = bytes((turn,)) * self._workers
@@ -172,7 +179,7 @@ class Turns:
         )
 
     def _wait(self, ready: Ready, sleep: Callable[[Ready, float], bool], deadline: float) -> bool:
-        if not (answered := self._spinner.spin(ready)):
+        if not (answered := self._spinner.spin(ready, True)):
             answered = sleep(ready, deadline)
             self._memory[DRIVER_ASLEEP] = _AWAKE
         if _WEAKLY_ORDERED:
@@ -215,7 +222,7 @@ class Turns:
         def wanted() -> int:
             return memory[TURNS + worker] & 1 or words[first + VIEW_ASKED] or words[first + CLOSED]
 
-        if memory[DRIVER_SLOW] or not self._spinner.spin(wanted):
+        if memory[DRIVER_SLOW] or not self._spinner.spin(wanted, self._driver_cpu[0] != 0):
             count = self._futex.count()
             memory[self._asleep + worker] = 1
             fence()

@@ -2,38 +2,37 @@
 
 A client wakes its workers while it still holds its own core, so Linux tends to put two of them on
 one of the others. They then spin and never sleep, so it does not place them again. They step one
-after the other, while the client's core stands idle. A worker that does not spin, as on a crowded
-host, is left where Linux puts it.
+after the other, while the client's core stands idle. A worker also keeps off the core of a driver
+that spins. One that does not spin itself is left where Linux puts it.
 """
 
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import os
 import sys
 from collections.abc import Callable
 
-from envserver.cpus import usable_cpus
+from envserver.cpus import current_cpu, usable_cpus
 from envserver.wire.block import CPU
 from envserver.wire.link import Link
 
 
 def spreader(link: Link, worker: int, workers: int) -> Callable[[], None] | None:
     """What a worker calls before each command, if there is a core for each."""
-    if sys.platform != "linux" or not 1 < workers <= usable_cpus():
+    if sys.platform != "linux" or usable_cpus() < max(workers, 2):
         return None
     everyone = [link.words(each) for each in range(workers)]
-    own, current_cpu = everyone[worker], ctypes.PyDLL(None).sched_getcpu
+    own, driver_cpu = everyone[worker], link.turns.driver_cpu
 
     def spread() -> None:
-        """Two can only meet if one has moved, and that one moves on."""
-        if (cpu := current_cpu()) + 1 == own[CPU]:
+        """Two workers can only meet if one has moved, and that one moves on."""
+        if (cpu := current_cpu()) + 1 == own[CPU] != driver_cpu():
             return
         own[CPU] = 0  # Or the other would take this core for ours, and leave it too.
         if not link.turns.spins():
             return
-        if cpu in (taken := {words[CPU] - 1 for words in everyone}):
+        if cpu in (taken := {driver_cpu() - 1, *(words[CPU] - 1 for words in everyone)}):
             _move_off(taken)
         own[CPU] = current_cpu() + 1
 

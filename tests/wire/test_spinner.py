@@ -1,0 +1,46 @@
+"""When an end spins, against a clock that only the test moves."""
+
+import pytest
+
+from envserver.wire import spinner
+from envserver.wire.spinner import Spinner
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """For a spinner that has been kept waiting, the share of 1,000 answers that it spins for."""
+    now = [0.0]
+    monkeypatch.setattr(spinner, "monotonic", lambda: now[0])
+    monkeypatch.setattr(spinner, "_yield_core", lambda: None)
+    waiter = Spinner()
+
+    def wait(seconds, peer_spins=True):
+        due = now[0] + seconds
+
+        def ready():
+            now[0] += 1e-6
+            return now[0] >= due
+
+        came = waiter.spin(ready, peer_spins)
+        now[0] = max(now[0], due)
+        return came
+
+    def waits(seconds, **options):
+        return sum(wait(seconds, **options) for _ in range(1000)) / 1000
+
+    waits(0.002)
+    while waiter.would_spin(False):
+        wait(0.002)
+    return waits
+
+
+def test_an_end_that_rests_from_long_spins_takes_up_brief_ones_for_quick_answers(waits):
+    assert waits(10e-6) > 0.95
+
+
+def test_brief_spins_that_cost_more_than_a_sleep_stay_rare(waits):
+    assert waits(90e-6) < 0.2
+
+
+def test_no_brief_spin_waits_for_a_peer_that_sleeps(waits):
+    assert waits(10e-6, peer_spins=False) == 0
