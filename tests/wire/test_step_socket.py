@@ -5,7 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from envserver.core import compiled
@@ -44,6 +44,20 @@ def test_messages_arrive_whole_however_the_bytes_are_cut(frame_size, forms, seed
 def test_a_length_is_checked_before_anything_is_allocated(header, why):
     with pytest.raises(WireError, match=why):
         feed(Parser(LIMIT), struct.pack("<II", *header), iter([8]))
+
+
+@example(5, 0, b"abcd")
+@given(st.sampled_from([0, 4, 5, 2**32 - 1]), st.integers(0, 1), st.binary(max_size=6))
+def test_the_core_takes_as_a_lone_frame_just_what_python_does(mark, size, rest):
+    def received(kind):
+        buffer, frame = memoryview(bytearray(64)), memoryview(bytearray(4))
+        near, far = socket.socketpair()
+        with near, far:
+            far.sendall(struct.pack("<II", mark, size) + rest)
+            frames = kind(near.fileno(), near.send, lambda: near.recv_into(buffer), buffer)
+            return frames.receive(frame, None), bytes(frame), frames.receive(frame, 0)
+
+    assert received(compiled.LoneFrames) == received(lone_frames.LoneFrames)
 
 
 @pytest.fixture(params=["compiled", "pure"])
