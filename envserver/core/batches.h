@@ -118,8 +118,8 @@ class RowWriter {
 // Does what `NativeFrames` does with all of a transition but its infos, or returns False.
 class BatchWriter {
  public:
-  static constexpr std::size_t kArguments =
-      3;  // the four results, the rewards' tag, each type's tag
+  // the four results, the rewards' tag, each type's tag
+  static constexpr std::size_t kArguments = 3;
 
   explicit BatchWriter(const Items& given)
       : slots_(to_slots(given[0])), reward_tag_(given[1]), tags_(Object::borrow(given[2])) {

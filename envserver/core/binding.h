@@ -74,6 +74,17 @@ inline std::string_view to_bytes(PyObject* data) {
   return {PyBytes_AS_STRING(data), static_cast<std::size_t>(PyBytes_GET_SIZE(data))};
 }
 
+// The exception that is set, which then no longer is.
+inline Object take_exception() {
+  PyObject *type = nullptr, *value = nullptr, *traceback = nullptr;
+  PyErr_Fetch(&type, &value, &traceback);
+  PyErr_NormalizeException(&type, &value, &traceback);
+  if (traceback) PyException_SetTraceback(value, traceback);
+  Py_XDECREF(type);
+  Py_XDECREF(traceback);
+  return Object(value);
+}
+
 inline Object attribute(PyObject* object, const char* name) {
   return Object(PyObject_GetAttrString(object, name));
 }

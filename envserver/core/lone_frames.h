@@ -60,9 +60,11 @@ class LoneFrames {
     return header;
   }
 
-  // Of what `write` or `read` has returned. 0 for an OSError.
+  // Of what `write` or `read` has returned. 0 for a broken connection.
   static std::size_t count_of(PyObject* fresh) {
-    if (!fresh && PyErr_ExceptionMatches(PyExc_OSError)) return PyErr_Clear(), 0;
+    if (!fresh &&
+        (PyErr_ExceptionMatches(PyExc_OSError) || PyErr_ExceptionMatches(PyExc_ValueError)))
+      return PyErr_Clear(), 0;
     return to_size(Object(fresh));
   }
 

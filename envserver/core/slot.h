@@ -81,8 +81,7 @@ class Slot {
 
   Object copy() const { return copy_from(0, count_ * row_size_); }
 
-  // A native vector's rewards travel as float64, whatever their type. Only these two cast, for
-  // them.
+  // Only these two cast. They are for a native vector's rewards, which travel as float64.
   bool put_cast(PyObject* batch) const {
     if (!PyArray_CheckExact(batch) || !PyArray_SAMESHAPE(as_array(batch), rows_)) return false;
     if (PyArray_CopyInto(rows_, as_array(batch)) < 0) throw PythonError();

@@ -66,7 +66,7 @@ class Turns {
     return turns_.answer(index(worker), to_turn(turn), to_bytes(message)), none();
   }
 
-  // See `quickest_loop` in envserver/worker/lock_steps.py. It stops when the worker may have come
+  // A `Loop` of envserver/worker/lock_steps.py. It stops when the worker may have come
   // to spin beside another, which is for spreading.py to look at.
   Object answer_lock_steps(PyObject* given, PyObject* step, PyObject* room) {
     const std::size_t worker = index(given), most = to_size(room);
@@ -75,7 +75,9 @@ class Turns {
     };
     const auto first_placement = placement();
     do {
-      Object message(PyObject_CallNoArgs(step));
+      PyObject* returned = PyObject_CallNoArgs(step);
+      if (!returned && PyErr_ExceptionMatches(PyExc_Exception)) return take_exception();
+      Object message(returned);
       if (to_bytes(message).size() > std::min(most, link::Turns::kInline) || turns_.watched(worker))
         return message;
       turns_.answer(worker, link::kSide, to_bytes(message));

@@ -18,13 +18,13 @@ from envserver.wire import envserver_pb2 as pb
 
 LINK_VERSION = 3
 
-LINE = 128  # Bytes that have different writers lie this far apart.
+LINE = 128  # The parts lie this far apart, so that no two share a cache line.
 MAILBOX_BYTES = 32768
 SPILL_BYTES = 2**31  # Each mailbox's share of the spill file, which is sparse.
 
 WAKE_COUNT, ANSWER_COUNT = 0, 68  # The futexes that the workers and their driver sleep on.
 DRIVER_ASLEEP, DRIVER_SLOW = 64, 65
-DRIVER_CPU = 72  # As a worker's CPU, for the last lock step. It is 0 if the driver does not spin.
+DRIVER_CPU = 72  # One more than its core at the last lock step, or 0 if it does not spin.
 TURNS = LINE
 
 # Positions among a worker's 64-bit words. It writes these:

@@ -1,8 +1,8 @@
 """A step socket's usual message: a small frame and nothing else, in one write and one read.
 
 A process wakes with cold caches, so this is the shortest way through Python, and
-envserver/core/lone_frames.h is its compiled twin. An OSError counts as no bytes here. The step
-socket then meets it again, and knows what to do.
+envserver/core/lone_frames.h is its compiled twin. A broken connection counts as no bytes here. The
+step socket then meets it again, and knows what to do.
 """
 
 from __future__ import annotations
@@ -51,7 +51,7 @@ class LoneFrames:
             return None
         try:
             count: int = self._read()
-        except OSError:
+        except (OSError, ValueError):  # The second, from a closed SSLSocket.
             return 0
         size, buffer = count - HEADER.size, self._buffer
         if frame is None or size != len(frame) or HEADER.unpack_from(buffer) != (size + 1, 0):
@@ -62,8 +62,7 @@ class LoneFrames:
 
 def quickest_lone_frames(connection: socket.socket, buffer: memoryview) -> LoneFrames:
     kind: type[LoneFrames] = compiled.LoneFrames if compiled else LoneFrames
-    if isinstance(connection, ssl.SSLSocket):  # `recv_into` is a long way round to `read`.
+    read: Callable[[], Any] = functools.partial(connection.recv_into, buffer)
+    if isinstance(connection, ssl.SSLSocket):  # Its `recv_into` is a long way round to `read`.
         read = functools.partial(connection.read, len(buffer), buffer)
-        return kind(connection.fileno(), connection.write, read, buffer)
-    receive = functools.partial(connection.recv_into, buffer)
-    return kind(connection.fileno(), connection.send, receive, buffer)
+    return kind(connection.fileno(), connection.send, read, buffer)

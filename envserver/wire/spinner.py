@@ -3,10 +3,11 @@
 Waking a core that has gone idle can cost ten cheap steps, so an end that waits first spins. It does
 so in two stages, and each process judges for itself whether they pay.
 
-The brief spin keeps its core, and is for a peer that spins too. On a crowded host, two such ends
-take hundreds of steps whenever both have a core, where sleepers would start each step with cold
-caches. A spin that succeeds earns what a sleep costs, less its own time, and one that fails loses
-its time. An end whose credit is spent leaves this stage out, and earns a little by each wait.
+The brief spin keeps its core. A driver always tries it, and a worker only if its driver spins. On a
+crowded host, two such ends take hundreds of steps whenever both have a core, where sleepers would
+start each step with cold caches. A spin that succeeds earns what a sleep costs, less its own time,
+and one that fails loses its time. An end whose credit is spent leaves this stage out, and earns a
+little by each wait.
 
 The long spin yields. But on a crowded host it still holds the core that its peer needs, because a
 yield does not hand that to a process of another scheduling group. Then its spins run out, or it
@@ -48,15 +49,15 @@ class Spinner:
     def never_spin(self) -> None:
         self._rest_until, self._credit = math.inf, -math.inf
 
-    def would_spin(self, peer_spins: bool) -> bool:
-        return (peer_spins and self._credit >= 0) or monotonic() >= self._rest_until
+    def would_spin(self, briefly_too: bool) -> bool:
+        return (briefly_too and self._credit >= 0) or monotonic() >= self._rest_until
 
-    def spin(self, ready: Callable[[], object], peer_spins: bool) -> bool:
+    def spin(self, ready: Callable[[], object], briefly_too: bool) -> bool:
         """Whether `ready` came true before it was time to sleep."""
         if ready():
             return True
         start = monotonic()
-        if peer_spins and self._spin_briefly(ready, start):
+        if briefly_too and self._spin_briefly(ready, start):
             return True
         if start < self._rest_until:
             return False

@@ -5,8 +5,9 @@ setting all the bytes at once, and wakes the workers that sleep with one call. A
 setting its own byte, and only one that finds all the others answered wakes the driver.
 
 The driver sleeps through a lock step on a futex, which takes half the system calls that a pipe
-does. For anything else it sleeps on a pipe, which it can poll beside other descriptors. That pipe
-closes if the server dies, so a driver on the futex looks at it ten times a second.
+does. For anything else, and on a system without futexes, it sleeps on a pipe, which it can poll
+beside other descriptors. That pipe closes if the server dies, so a driver on the futex looks at it
+ten times a second.
 
 Each end says that it sleeps and then looks at the turn, while the other does the reverse. So one of
 them sees what the other wrote, and no wake-up is lost. No word needs an atomic update, which is why
@@ -141,7 +142,7 @@ class Turns:
 
     def wait(self, worker: int, deadline: float) -> bool:
         """Wait until `ready`, or until `time.monotonic()` passes `deadline`."""
-        return self._wait(lambda: self.ready(worker), self._sleep_on_pipe, deadline)
+        return self._wait(lambda: self.ready(worker), _UNTIL_ANY, deadline)
 
     def take(self, worker: int) -> bytes:
         """An answer's message. It can be taken once."""
@@ -156,8 +157,7 @@ class Turns:
 
         None means that some worker needs attention: `wait` for each, and `take` its answer.
         """
-        sleep = self._sleep_on_futex if HAS_FUTEX else self._sleep_on_pipe
-        self._wait(self._all_ready, sleep, deadline)
+        self._wait(self._all_ready, _UNTIL_ALL, deadline)
         if (turns := self._memory[self._all_turns]) == self._all_done:
             return ()
         sides = []
@@ -178,24 +178,24 @@ class Turns:
             or self._ended
         )
 
-    def _wait(self, ready: Ready, sleep: Callable[[Ready, float], bool], deadline: float) -> bool:
+    def _wait(self, ready: Ready, until: int, deadline: float) -> bool:
         if not (answered := self._spinner.spin(ready, True)):
-            answered = sleep(ready, deadline)
+            self._memory[DRIVER_ASLEEP] = until
+            fence()
+            on_futex = until == _UNTIL_ALL and HAS_FUTEX
+            answered = (self._sleep_on_futex if on_futex else self._sleep_on_pipe)(ready, deadline)
             self._memory[DRIVER_ASLEEP] = _AWAKE
         if _WEAKLY_ORDERED:
             fence()
         return answered
 
     def _sleep_on_pipe(self, ready: Ready, deadline: float) -> bool:
-        self.set_asleep(True)
         while not (answered := ready()) and poll(self._poller, deadline) is not None:
             self.drain()
         return answered
 
     def _sleep_on_futex(self, ready: Ready, deadline: float) -> bool:
         count = self._answers.count()
-        self._memory[DRIVER_ASLEEP] = _UNTIL_ALL
-        fence()
         while not (answered := ready()) and (now := monotonic()) < deadline:
             self._answers.wait(count, EVERYONE, min(deadline, now + _PIPE_SECONDS))
             count = self._answers.count()
@@ -247,8 +247,10 @@ class Turns:
         memory[TURNS + worker] = turn
         fence()
         driver = memory[DRIVER_ASLEEP]
-        if driver == _UNTIL_ALL and self._all_answered():
+        if driver == _AWAKE or (driver == _UNTIL_ALL and not self._all_answered()):
+            return
+        if driver == _UNTIL_ALL and HAS_FUTEX:
             self._answers.wake(EVERYONE)
-        elif driver == _UNTIL_ANY:
+        else:
             with _IGNORING_OS_ERRORS:  # If the pipe is full, the driver is about to wake anyway.
                 os.write(self._pipe, b"!")

@@ -16,18 +16,23 @@ from envserver.worker.groups.group import Group
 from envserver.worker.groups.vector import VectorGroup
 
 Stepper = Callable[[], bytes]  # Takes a lock step, and returns its side message.
+# Takes the lock step that is due, given the room for its message. It returns the message or the
+# exception to answer with, or None if it has answered. What it raises came between two steps, as
+# from a signal's handler, and is the answer to nothing.
+Loop = Callable[[Stepper, int], bytes | Exception | None]
 CheckSpaces = Callable[[Sequence[int]], None]
 
 
-def quickest_loop(turns: Any, worker: int, timed: bool) -> Callable[[Stepper, int], bytes | None]:
-    """Takes the lock step that is due, given the room for its message, and returns that message.
+def quickest_loop(turns: Any, worker: int, timed: bool) -> Loop:
+    """The core answers a short message itself, and goes on while nothing but lock steps come."""
+    return functools.partial(turns.answer_lock_steps, worker) if compiled and not timed else _once
 
-    The core answers a short one itself, and goes on for as long as nothing but lock steps happen.
-    It returns None if it has answered them all.
-    """
-    if compiled and not timed:
-        return functools.partial(turns.answer_lock_steps, worker)
-    return lambda step, room: step()
+
+def _once(step: Stepper, room: int) -> bytes | Exception:
+    try:
+        return step()
+    except Exception as error:
+        return error
 
 
 def quickest_stepper(

@@ -106,6 +106,7 @@ class Worker:
         self._link = Link(ends, workers, plan.max_message)
         self._link.share_cores(workers)
         self._words = self._link.words(plan.worker)
+        self._spread = spreader(self._link, plan.worker, workers)
         handle_breakpoints(plan.debug, self._descriptors["block"])
 
     def _follow_link(self) -> None:
@@ -154,17 +155,20 @@ class Worker:
         plan, commands, words = self.plan, self.commands, self._words
         turns, index, timed = self._link.turns, plan.worker, plan.timed
         await_turn, answer = turns.await_turn, turns.answer
-        spread = spreader(self._link, index, len(plan.worker_sizes))
-        lock_steps = quickest_loop(turns, index, timed)
+        spread, lock_steps = self._spread, quickest_loop(turns, index, timed)
         while True:
             turn = await_turn(index, _IDLE_SECONDS) or self._await_turn()
             if spread:
                 spread()
             kind, command, start = SIDE, None, timed and perf_counter_ns()
+            outcome = lock_steps(commands.lock_step, commands.room) if turn == LOCK_STEP else b""
+            if outcome is None:
+                continue
             try:
+                if isinstance(outcome, Exception):
+                    raise outcome
                 if turn == LOCK_STEP:
-                    if (message := lock_steps(commands.lock_step, commands.room)) is None:
-                        continue
+                    message = outcome
                 elif turn == STEP:
                     message = commands.step(commands.own_frames, turns.message(index))
                 elif turn == LOCK_RESET:
@@ -176,8 +180,6 @@ class Worker:
                 if len(message) > commands.room:
                     raise self._too_large(message)
             except Exception as error:
-                if not turns.turn(index) & 1:  # A signal's handler has raised between two steps.
-                    raise
                 kind, message = RESULT, self._failure(error, turn, command)
             if timed and turn in (LOCK_STEP, STEP):
                 words[BUSY_NANOSECONDS] += perf_counter_ns() - start

@@ -19,7 +19,7 @@ from envserver.wire.link import Link
 
 
 def spreader(link: Link, worker: int, workers: int) -> Callable[[], None] | None:
-    """What a worker calls before each command, if there is a core for each."""
+    """What a worker calls whenever it may have met another, if there is a core for each."""
     if sys.platform != "linux" or usable_cpus() < max(workers, 2):
         return None
     everyone = [link.words(each) for each in range(workers)]

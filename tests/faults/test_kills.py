@@ -62,16 +62,21 @@ def test_a_killed_worker_is_noticed_though_its_children_hold_on(make):
     eventually(lambda: all(map(is_gone, helpers)))
 
 
-def test_an_exception_between_two_steps_ends_the_worker(make):
+@pytest.mark.parametrize("command_waits", [False, True])
+def test_an_exception_between_two_steps_ends_the_worker(make, command_waits):
     env = make("Gadget")
-    pid = env.call("pid")
+    worker = psutil.Process(env.call("pid"))
     env.call("raise_at_signal", int(signal.SIGUSR1))
     env.reset()
     env.step(0)
-    os.kill(pid, signal.SIGUSR1)
-    eventually(lambda: is_gone(pid))
+    worker.suspend()
+    worker.send_signal(signal.SIGUSR1)
+    (resuming := threading.Timer(0.2, worker.resume)).start()
+    if not command_waits:
+        eventually(lambda: is_gone(worker.pid))
     with pytest.raises(agentclient.EnvCrashedError):
-        env.step(0)
+        env.call("pid")
+    resuming.join()
 
 
 def test_a_killed_client_frees_its_place_even_mid_step(lone, transport):

@@ -131,6 +131,31 @@ def test_a_driver_that_sleeps_through_a_lock_step_is_woken(
     assert statistics.median(seconds_asleep() for _ in range(21)) < 0.1
 
 
+def test_the_cores_loop_returns_a_steps_exception_and_leaves_the_turn_unanswered(closing):
+    driver = closing(ServerLink(1, LIMIT))
+    worker = closing(Link([*map(os.dup, driver.worker_descriptors)], 1, LIMIT))
+    driver.turns.post_all(LOCK_STEP)
+    error = worker.turns.answer_lock_steps(0, lambda: 1 / 0, LIMIT)
+    assert type(error) is ZeroDivisionError
+    assert error.__traceback__
+    assert driver.turns.turn(0) == LOCK_STEP
+
+
+def test_without_futexes_the_last_worker_wakes_the_driver_by_the_pipe(closing, monkeypatch):
+    monkeypatch.setattr(link, "compiled", None)
+    monkeypatch.setattr("envserver.wire.turns.HAS_FUTEX", False)
+    driver = closing(ServerLink(2, LIMIT))
+    workers = closing(Link([*map(os.dup, driver.worker_descriptors)], 2, LIMIT))
+    driver.turns.post_all(LOCK_STEP)
+    timers = [threading.Timer(0.02, workers.turns.answer, [index, SIDE, b""]) for index in (0, 1)]
+    for timer in timers:
+        timer.start()
+    assert driver.turns.collect_all(deadline := time.monotonic() + 20) == ()
+    assert time.monotonic() < deadline
+    for timer in timers:
+        timer.join()
+
+
 def test_a_lock_step_ends_when_the_server_and_its_workers_have_gone(driver_core, closing):
     server = ServerLink(1, LIMIT)
     driver = closing(Link([*map(os.dup, server.descriptors)], 1, LIMIT))

@@ -14,14 +14,14 @@ def waits(monkeypatch):
     monkeypatch.setattr(spinner, "_yield_core", lambda: None)
     waiter = Spinner()
 
-    def wait(seconds, peer_spins=True):
+    def wait(seconds, briefly_too=True):
         due = now[0] + seconds
 
         def ready():
             now[0] += 1e-6
             return now[0] >= due
 
-        came = waiter.spin(ready, peer_spins)
+        came = waiter.spin(ready, briefly_too)
         now[0] = max(now[0], due)
         return came
 
@@ -43,4 +43,4 @@ def test_brief_spins_that_cost_more_than_a_sleep_stay_rare(waits):
 
 
 def test_no_brief_spin_waits_for_a_peer_that_sleeps(waits):
-    assert waits(10e-6, peer_spins=False) == 0
+    assert waits(10e-6, briefly_too=False) == 0

@@ -47,7 +47,7 @@ class NativeFrames(BatchedFrames[Any, Transition]):
             rewards = side["rewards"].reshape(len(rows), -1).sum(1)  # For watchers.
         slots.rewards.rows[...] = rewards
         if type(rewards) is np.ndarray:
-            slots.rewards.tag[0] = SCALAR_TAGS.get(rewards.dtype.type, 0)
+            slots.rewards.tag[0] = SCALAR_TAGS.get(rewards.dtype.type, SCALAR_TAGS[np.float64])
 
     def _write_observations(self, observations: Any, side: dict[str, Any]) -> None:
         tree = self._observations
