@@ -57,7 +57,8 @@ class RelayedLink:
                 stream.sides = ()
                 return ()
             stream.empty(socket)
-        stream.wait_for(self._has_sides, deadline)
+        if stream.sides is None:
+            stream.wait_for(self._has_sides, deadline)
         if stream.sides and len(stream.sides) != len(self.frames):
             raise WireError("a lock step has side messages for another number of workers")
         return None if stream.results else stream.sides

@@ -5,8 +5,8 @@
 #include "codecs.h"
 #include "info_batcher.h"
 #include "info_table.h"
-#include "lone_frames.h"
 #include "plain_tower.cc"  // So that the module is one translation unit.
+#include "small_frames.h"
 #include "steady_step.h"
 #include "steppers.h"
 #include "tower_binding.h"
@@ -41,7 +41,7 @@ Object create_module() {
   ADD(TransitionCodec, METHOD(TransitionCodec, put), METHOD(TransitionCodec, get));
   ADD(TableCodec, METHOD(TableCodec, pack), METHOD(TableCodec, only_info));
   ADD(InfoBatcher, METHOD(InfoBatcher, batch));
-  ADD(LoneFrames, METHOD(LoneFrames, send), METHOD(LoneFrames, receive));
+  ADD(SmallFrames, METHOD(SmallFrames, send), METHOD(SmallFrames, receive));
   ADD(Tower, METHOD(Tower, forward), METHOD(Tower, backward));
   return module;
 }

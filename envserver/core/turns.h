@@ -34,7 +34,7 @@ enum Turn : std::uint8_t {
   kStep = 5,
   kCommand = 7,
 };
-enum Sleep : std::uint8_t { kAwake = 0, kUntilAll = 1, kUntilAny = 2 };
+enum Sleep : std::uint8_t { kAwake = 0, kUntilAll = 1, kUntilAny = 2, kUntilAllOnFutex = 3 };
 
 class Turns {
  public:
@@ -174,9 +174,9 @@ class Turns {
     store(kTurns + worker, answered);
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
     const std::uint8_t driver = load(kDriverAsleep);
-    if (driver == kUntilAll && !any(kTurns, 1)) wake(kAnswerCount, kEveryone);
-    // If the pipe is full, the driver is about to wake anyway.
-    if (driver == kUntilAny) std::ignore = write(pipe_, "!", 1);
+    if (driver == kAwake || (driver != kUntilAny && any(kTurns, 1))) return;
+    if (driver == kUntilAllOnFutex) return wake(kAnswerCount, kEveryone);
+    std::ignore = write(pipe_, "!", 1);  // If it is full, the driver is about to wake anyway.
   }
 
  private:
@@ -209,7 +209,7 @@ class Turns {
 
   void sleep_until_all(double deadline) {
     const std::uint32_t count = count_of(kAnswerCount);
-    set_asleep(kUntilAll);
+    set_asleep(kUntilAllOnFutex);
     if (!ready(kAll))
       wait(kAnswerCount, count, kEveryone, std::min(deadline, now() + kPipeSeconds));
     if (!ready(kAll)) drain();

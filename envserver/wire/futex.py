@@ -15,8 +15,6 @@ _NUMBERS = {"x86_64": 202, "aarch64": 98, "riscv64": 98, "ppc64le": 221, "s390x"
 _NUMBER = _NUMBERS.get(platform.machine()) if sys.platform == "linux" else None
 _POLL_SECONDS = 1e-3
 
-HAS_FUTEX = _NUMBER is not None
-
 _syscall = ctypes.CDLL(None).syscall
 _Timespec = ctypes.c_long * 2
 

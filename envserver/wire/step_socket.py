@@ -16,8 +16,8 @@ import socket
 import ssl
 
 from envserver.wire import WireError
-from envserver.wire.lone_frames import HEADER, LONE_FRAME, quickest_lone_frames
 from envserver.wire.messages import ENVELOPE_BYTES, Incoming, Outgoing, Parts, size_of
+from envserver.wire.small_frames import HEADER, quickest_small_frames
 
 SOCKET_VERSION = 1
 SECRET_BYTES = 32  # Of each of a StepTicket's three.
@@ -100,7 +100,7 @@ class StepSocket(Parser):
         self.fileno = connection.fileno
         self._socket = connection
         self._tls = connection if isinstance(connection, ssl.SSLSocket) else None
-        self._lone_frames = quickest_lone_frames(connection, self._buffer)
+        self._small_frames = quickest_small_frames(connection, self._buffer)
         self._readable, self._movable = select.poll(), select.poll()
         self._readable.register(connection, select.POLLIN)
         self._movable.register(connection, select.POLLIN | select.POLLOUT)
@@ -112,9 +112,9 @@ class StepSocket(Parser):
         self._sent.append(message)
         self._sent_count += 1
         frame, parts = message
-        if frame is not None and not parts and len(frame) < _BUFFER_BYTES:  # The usual step.
-            if rest := self._lone_frames.send(frame):
-                self._send_all([rest], len(rest))
+        if frame is not None and len(frame) < _BUFFER_BYTES:  # The usual step.
+            if unsent := self._small_frames.send(frame, b"".join(parts)):
+                self._send_all([unsent], len(unsent))
             return
         size = size_of(parts)
         if frame is None:
@@ -148,20 +148,21 @@ class StepSocket(Parser):
             buffers = _without_first(count, buffers)
 
     def wait(self, milliseconds: float | None) -> bool:
-        """Read what arrives next. True if that is a lone frame, which then makes no message."""
+        """Read what arrives next. True if that is a frame alone, which then makes no message."""
         if self._held or self._missing:
-            count = 0 if self._readable.poll(milliseconds) else None
-        else:
-            count = self._lone_frames.receive(self.frame, milliseconds)
-        if count == LONE_FRAME:
-            self.count += 1
-            return True
-        if count is None:
+            if self._readable.poll(milliseconds):
+                self.drain()
             return False
-        if count:
-            self.advance(count)
-        if not count or self._missing:
-            self.drain()
+        arrived = self._small_frames.receive(self.frame, milliseconds)
+        if type(arrived) is bytes:
+            self.count += 1
+            if arrived:
+                self.messages.append((True, arrived))
+            return not arrived
+        if type(arrived) is int:
+            self.advance(arrived)
+            if not arrived or self._missing:
+                self.drain()
         return False
 
     def drain(self) -> None:

@@ -4,10 +4,10 @@ Each worker has a byte that says whose turn it is, and what waits. The driver st
 setting all the bytes at once, and wakes the workers that sleep with one call. A worker answers by
 setting its own byte, and only one that finds all the others answered wakes the driver.
 
-The driver sleeps through a lock step on a futex, which takes half the system calls that a pipe
-does. For anything else, and on a system without futexes, it sleeps on a pipe, which it can poll
-beside other descriptors. That pipe closes if the server dies, so a driver on the futex looks at it
-ten times a second.
+The driver sleeps on a pipe, which it can poll beside other descriptors, and which closes if the
+server dies. A compiled driver sleeps through a lock step on a futex instead, which takes fewer
+system calls, and looks at the pipe ten times a second. In Python, ctypes would cost more than that
+saves.
 
 Each end says that it sleeps and then looks at the turn, while the other does the reverse. So one of
 them sees what the other wrote, and no wake-up is lost. No word needs an atomic update, which is why
@@ -37,7 +37,7 @@ from envserver.wire.block import (
     WAKE_COUNT,
     Header,
 )
-from envserver.wire.futex import EVERYONE, HAS_FUTEX, Futex, bit_of
+from envserver.wire.futex import EVERYONE, Futex, bit_of
 from envserver.wire.mailbox import Mailbox, fence
 from envserver.wire.spinner import Spinner
 from envserver.wire.waiting import poll
@@ -52,10 +52,7 @@ DONE = 0  # The result frame is all there is.
 SIDE = 2  # The mailbox has its side message.
 RESULT = 4  # The mailbox has a Result.
 
-Ready = Callable[[], bool]
-
-_AWAKE, _UNTIL_ALL, _UNTIL_ANY = 0, 1, 2
-_PIPE_SECONDS = 0.1
+_AWAKE, _UNTIL_ALL, _UNTIL_ANY, _UNTIL_ALL_ON_FUTEX = range(4)
 _PARITY = bytes(turn & 1 for turn in range(256))
 # x86 keeps stores in order, and loads too. It lets only a load overtake a store.
 _WEAKLY_ORDERED = platform.machine() != "x86_64"
@@ -81,7 +78,7 @@ class Turns:
         ]
         self._futex = Futex(memory, WAKE_COUNT)
         self._answers = Futex(memory, ANSWER_COUNT)
-        self._spinner = Spinner()
+        self._spinner, self._may_spin = Spinner(), True
         self._poller = select.poll()
         self._poller.register(pipe, select.POLLIN)
         self._all_done = bytes(workers)
@@ -89,6 +86,7 @@ class Turns:
 
     def never_spin(self) -> None:
         self._spinner.never_spin()
+        self._may_spin = False  # Which spares a driver the calls.
 
     def spins(self) -> bool:
         """Whether a worker would now spin for its turn."""
@@ -119,7 +117,8 @@ class Turns:
 
     def post_all(self, turn: int) -> None:
         memory = self._memory
-        self._driver_cpu[0] = current_cpu() + 1 if self._spinner.would_spin(True) else 0
+        spins = self._may_spin and self._spinner.would_spin(True)
+        self._driver_cpu[0] = current_cpu() + 1 if spins else 0
         if _WEAKLY_ORDERED:
             fence()
         memory[self._all_turns] = bytes((turn,)) * self._workers
@@ -178,30 +177,15 @@ class Turns:
             or self._ended
         )
 
-    def _wait(self, ready: Ready, until: int, deadline: float) -> bool:
-        if not (answered := self._spinner.spin(ready, True)):
-            self._memory[DRIVER_ASLEEP] = until
+    def _wait(self, ready: Callable[[], bool], sleep: int, deadline: float) -> bool:
+        if not (answered := self._may_spin and self._spinner.spin(ready, True)):
+            self._memory[DRIVER_ASLEEP] = sleep
             fence()
-            on_futex = until == _UNTIL_ALL and HAS_FUTEX
-            answered = (self._sleep_on_futex if on_futex else self._sleep_on_pipe)(ready, deadline)
+            while not (answered := ready()) and poll(self._poller, deadline) is not None:
+                self.drain()
             self._memory[DRIVER_ASLEEP] = _AWAKE
         if _WEAKLY_ORDERED:
             fence()
-        return answered
-
-    def _sleep_on_pipe(self, ready: Ready, deadline: float) -> bool:
-        while not (answered := ready()) and poll(self._poller, deadline) is not None:
-            self.drain()
-        return answered
-
-    def _sleep_on_futex(self, ready: Ready, deadline: float) -> bool:
-        count = self._answers.count()
-        while not (answered := ready()) and (now := monotonic()) < deadline:
-            self._answers.wait(count, EVERYONE, min(deadline, now + _PIPE_SECONDS))
-            count = self._answers.count()
-            if ready():
-                return True
-            self.drain()
         return answered
 
     def set_asleep(self, asleep: bool) -> None:
@@ -247,9 +231,9 @@ class Turns:
         memory[TURNS + worker] = turn
         fence()
         driver = memory[DRIVER_ASLEEP]
-        if driver == _AWAKE or (driver == _UNTIL_ALL and not self._all_answered()):
+        if driver == _AWAKE or (driver != _UNTIL_ANY and not self._all_answered()):
             return
-        if driver == _UNTIL_ALL and HAS_FUTEX:
+        if driver == _UNTIL_ALL_ON_FUTEX:
             self._answers.wake(EVERYONE)
         else:
             with _IGNORING_OS_ERRORS:  # If the pipe is full, the driver is about to wake anyway.

@@ -111,7 +111,7 @@ def test_waiting_ends_at_the_deadline_or_at_a_death(driver_core, closing):
 def test_a_driver_that_sleeps_through_a_lock_step_is_woken(
     driver_core, waker, closing, monkeypatch
 ):
-    """Or it would wake by itself, but never within a tenth of a second."""
+    """A compiled one would also wake by itself, but never within a tenth of a second."""
     driver = closing(ServerLink(1, LIMIT))
     driver.turns.never_spin()
     monkeypatch.setattr(link, "compiled", compiled if waker == "compiled worker" else None)
@@ -139,21 +139,6 @@ def test_the_cores_loop_returns_a_steps_exception_and_leaves_the_turn_unanswered
     assert type(error) is ZeroDivisionError
     assert error.__traceback__
     assert driver.turns.turn(0) == LOCK_STEP
-
-
-def test_without_futexes_the_last_worker_wakes_the_driver_by_the_pipe(closing, monkeypatch):
-    monkeypatch.setattr(link, "compiled", None)
-    monkeypatch.setattr("envserver.wire.turns.HAS_FUTEX", False)
-    driver = closing(ServerLink(2, LIMIT))
-    workers = closing(Link([*map(os.dup, driver.worker_descriptors)], 2, LIMIT))
-    driver.turns.post_all(LOCK_STEP)
-    timers = [threading.Timer(0.02, workers.turns.answer, [index, SIDE, b""]) for index in (0, 1)]
-    for timer in timers:
-        timer.start()
-    assert driver.turns.collect_all(deadline := time.monotonic() + 20) == ()
-    assert time.monotonic() < deadline
-    for timer in timers:
-        timer.join()
 
 
 def test_a_lock_step_ends_when_the_server_and_its_workers_have_gone(driver_core, closing):

@@ -9,7 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from envserver.core import compiled
-from envserver.wire import WireError, lone_frames
+from envserver.wire import WireError, small_frames
 from envserver.wire.step_socket import Parser, StepSocket
 
 LIMIT = 200_000
@@ -47,8 +47,9 @@ def test_a_length_is_checked_before_anything_is_allocated(header, why):
 
 
 @example(5, 0, b"abcd")
+@example(5, 1, b"abcde")
 @given(st.sampled_from([0, 4, 5, 2**32 - 1]), st.integers(0, 1), st.binary(max_size=6))
-def test_the_core_takes_as_a_lone_frame_just_what_python_does(mark, size, rest):
+def test_the_core_reads_in_one_go_just_what_python_does(mark, size, rest):
     def received(kind):
         buffer, frame = memoryview(bytearray(64)), memoryview(bytearray(4))
         near, far = socket.socketpair()
@@ -57,13 +58,13 @@ def test_the_core_takes_as_a_lone_frame_just_what_python_does(mark, size, rest):
             frames = kind(near.fileno(), near.send, lambda: near.recv_into(buffer), buffer)
             return frames.receive(frame, None), bytes(frame), frames.receive(frame, 0)
 
-    assert received(compiled.LoneFrames) == received(lone_frames.LoneFrames)
+    assert received(compiled.SmallFrames) == received(small_frames.SmallFrames)
 
 
 @pytest.fixture(params=["compiled", "pure"])
 def sockets(request, monkeypatch):
     """A step socket, and the bare socket at its other end."""
-    monkeypatch.setattr(lone_frames, "compiled", compiled if request.param == "compiled" else None)
+    monkeypatch.setattr(small_frames, "compiled", compiled if request.param == "compiled" else None)
     near, far = socket.socketpair()
     with near, far:
         yield StepSocket(near, 1, LIMIT), far
@@ -90,13 +91,13 @@ def test_a_closed_connection_breaks_the_socket_and_raises_nothing(sockets, sends
 
 
 @pytest.mark.parametrize("cuts", [(), (3,), (8,), (11,), (12,), (15,), (12, 15), (3, 15)])
-def test_lone_frames_are_counted_once_each_however_they_arrive(sockets, cuts):
+def test_frames_alone_are_counted_once_each_however_they_arrive(sockets, cuts):
     data = b"".join(struct.pack("<II", 5, 0) + frame for frame in (b"abcd", b"efgh"))
     receiver, far = sockets
-    receiver.frame, lone = memoryview(bytearray(4)), 0
+    receiver.frame, alone = memoryview(bytearray(4)), 0
     for start, end in zip((0, *cuts), (*cuts, len(data)), strict=True):
         far.sendall(data[start:end])
-        lone += receiver.wait(1000)
-    lone += receiver.wait(0)  # The read that ends a cut message takes nothing more.
-    assert lone + len(receiver.messages) == receiver.count == 2
+        alone += receiver.wait(1000)
+    alone += receiver.wait(0)  # The read that ends a cut message takes nothing more.
+    assert alone + len(receiver.messages) == receiver.count == 2
     assert receiver.frame == b"efgh"

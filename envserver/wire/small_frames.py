@@ -1,7 +1,7 @@
-"""A step socket's usual message: a small frame and nothing else, in one write and one read.
+"""A step socket's usual message: a small frame and its few other fields, in one write and one read.
 
 A process wakes with cold caches, so this is the shortest way through Python, and
-envserver/core/lone_frames.h is its compiled twin. A broken connection counts as no bytes here. The
+envserver/core/small_frames.h is its compiled twin. A broken connection counts as no bytes here. The
 step socket then meets it again, and knows what to do.
 """
 
@@ -18,10 +18,9 @@ from typing import Any
 from envserver.core import compiled
 
 HEADER = struct.Struct("<II")  # step_socket.py describes it.
-LONE_FRAME = -1
 
 
-class LoneFrames:
+class SmallFrames:
     def __init__(
         self,
         descriptor: int,
@@ -34,18 +33,19 @@ class LoneFrames:
         self._readable = select.poll()
         self._readable.register(descriptor, select.POLLIN)
 
-    def send(self, frame: memoryview) -> bytes:
+    def send(self, frame: memoryview, rest: bytes) -> bytes:
         """Returns what is yet to be sent."""
-        data = HEADER.pack(len(frame) + 1, 0) + frame
+        data = HEADER.pack(len(frame) + 1, len(rest)) + frame + rest
         try:
             return data[self._write(data) :]
         except OSError:
             return data
 
-    def receive(self, frame: memoryview | None, milliseconds: float | None) -> int | None:
-        """LONE_FRAME if one has come, into `frame`. Or else the count of bytes in the buffer.
+    def receive(self, frame: memoryview | None, milliseconds: float | None) -> bytes | int | None:
+        """If just one such message has come, fill `frame` and return the rest of the message.
 
-        None if nothing has come. It may return early, as when a signal comes.
+        For anything else, return the count of bytes in the buffer, or None if nothing has come.
+        It may return early, as when a signal comes.
         """
         if not self._readable.poll(milliseconds):
             return None
@@ -53,15 +53,17 @@ class LoneFrames:
             count: int = self._read()
         except (OSError, ValueError):  # The second, from a closed SSLSocket.
             return 0
-        size, buffer = count - HEADER.size, self._buffer
-        if frame is None or size != len(frame) or HEADER.unpack_from(buffer) != (size + 1, 0):
+        if frame is None:
             return count
-        frame[:] = buffer[HEADER.size : count]
-        return LONE_FRAME
+        buffer, rest = self._buffer, HEADER.size + len(frame)
+        if HEADER.unpack_from(buffer) != (len(frame) + 1, count - rest):
+            return count
+        frame[:] = buffer[HEADER.size : rest]
+        return buffer[rest:count].tobytes()
 
 
-def quickest_lone_frames(connection: socket.socket, buffer: memoryview) -> LoneFrames:
-    kind: type[LoneFrames] = compiled.LoneFrames if compiled else LoneFrames
+def quickest_small_frames(connection: socket.socket, buffer: memoryview) -> SmallFrames:
+    kind: type[SmallFrames] = compiled.SmallFrames if compiled else SmallFrames
     read: Callable[[], Any] = functools.partial(connection.recv_into, buffer)
     if isinstance(connection, ssl.SSLSocket):  # Its `recv_into` is a long way round to `read`.
         read = functools.partial(connection.read, len(buffer), buffer)

@@ -1,4 +1,4 @@
-// A step socket's usual message: the twin of envserver/wire/lone_frames.py.
+// A step socket's usual message: the twin of envserver/wire/small_frames.py.
 #pragma once
 
 #include <poll.h>
@@ -10,23 +10,24 @@
 
 namespace envserver::core {
 
-class LoneFrames {
+class SmallFrames {
  public:
   static constexpr std::size_t kArguments = 4;  // descriptor, write, read, buffer
 
-  explicit LoneFrames(const Items& given)
+  explicit SmallFrames(const Items& given)
       : descriptor_(static_cast<int>(to_size(given[0]))),
         write_(Object::borrow(given[1])),
         read_(Object::borrow(given[2])),
         buffer_(given[3]) {}
 
-  Object send(PyObject* given) {
+  Object send(PyObject* given, PyObject* others) {
     const Bytes frame(given);
-    const Header header = header_of(frame);
-    const std::size_t size = sizeof header + frame.size();
+    const std::string_view rest = to_bytes(others);
+    const Header header = header_of(frame, rest.size());
+    const std::size_t size = sizeof header + frame.size() + rest.size();
     const Object data(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size)));
-    std::copy_n(frame.data(), frame.size(),
-                std::copy(header.begin(), header.end(), PyBytes_AS_STRING(+data)));
+    char* at = std::copy(header.begin(), header.end(), PyBytes_AS_STRING(+data));
+    std::copy(rest.begin(), rest.end(), std::copy_n(frame.data(), frame.size(), at));
     return bytes(to_bytes(data).substr(count_of(PyObject_CallOneArg(write_, data))));
   }
 
@@ -40,23 +41,25 @@ class LoneFrames {
     const std::size_t count = count_of(PyObject_CallNoArgs(read_));
     if (given != Py_None && count <= buffer_.size()) {
       const Bytes frame(given);
-      const Header header = header_of(frame);
-      if (count == sizeof header + frame.size() &&
-          std::equal(header.begin(), header.end(), buffer_.data())) {
+      const std::size_t rest = sizeof(Header) + frame.size();
+      const Header header = header_of(frame, count - rest);
+      if (count >= rest && std::equal(header.begin(), header.end(), buffer_.data())) {
         std::copy_n(buffer_.data() + sizeof header, frame.size(), frame.data());
-        return Object(PyLong_FromLong(kLoneFrame));
+        return bytes({buffer_.data() + rest, count - rest});
       }
     }
     return Object(PyLong_FromSize_t(count));
   }
 
  private:
-  static constexpr long kLoneFrame = -1;
   using Header = std::array<char, 8>;
 
-  static Header header_of(const Bytes& frame) {
+  static Header header_of(const Bytes& frame, std::size_t rest) {
     Header header{};
-    for (int i = 0; i < 4; ++i) header[i] = static_cast<char>((frame.size() + 1) >> 8 * i);
+    for (int i = 0; i < 4; ++i) {
+      header[i] = static_cast<char>((frame.size() + 1) >> 8 * i);
+      header[4 + i] = static_cast<char>(rest >> 8 * i);
+    }
     return header;
   }
 
