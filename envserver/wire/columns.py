@@ -20,18 +20,19 @@ class Columns:
 
         Nothing is cast: a float64 action narrowed to float32 gives another trajectory.
         """
-        for array, batch in zip(self._arrays, batches, strict=True):
+        for at, array in enumerate(self._arrays):
+            batch = batches[at]
             if not (
                 type(batch) is np.ndarray
                 and batch.dtype == array.dtype
                 and batch.shape == (total, *array.shape[1:])
             ):
                 return False
-            array[...] = batch[first : first + len(array)]
+            array[...] = batch if total == len(array) else batch[first : first + len(array)]
         return True
 
     def copies(self) -> list[NDArray[Any]]:
-        return [*map(np.ndarray.copy, self._arrays)]
+        return [array.copy() for array in self._arrays]
 
 
 def quickest_columns(arrays: Sequence[NDArray[Any]]) -> Columns:

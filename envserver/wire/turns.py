@@ -16,7 +16,6 @@ an end in Python can talk to a compiled one.
 
 from __future__ import annotations
 
-import contextlib
 import mmap
 import os
 import platform
@@ -56,7 +55,6 @@ _AWAKE, _UNTIL_ALL, _UNTIL_ANY, _UNTIL_ALL_ON_FUTEX = range(4)
 _PARITY = bytes(turn & 1 for turn in range(256))
 # x86 keeps stores in order, and loads too. It lets only a load overtake a store.
 _WEAKLY_ORDERED = platform.machine() != "x86_64"
-_IGNORING_OS_ERRORS = contextlib.suppress(OSError)
 
 
 class Turns:
@@ -68,8 +66,9 @@ class Turns:
         header, view = Header(workers), memoryview(memory)
         self._memory, self._pipe = memory, pipe
         self._all_turns = slice(TURNS, TURNS + workers)
+        self._all_asleep = slice(header.asleep, header.asleep + workers)
+        self._all_gone = slice(header.gone, header.gone + workers)
         self._asleep, self._gone = header.asleep, header.gone
-        self._workers = workers
         self._words = view[header.words : header.mailboxes].cast("Q")
         self._driver_cpu = view[DRIVER_CPU:][:4].cast("I")
         self._mailboxes = [
@@ -81,7 +80,7 @@ class Turns:
         self._spinner, self._may_spin = Spinner(), True
         self._poller = select.poll()
         self._poller.register(pipe, select.POLLIN)
-        self._all_done = bytes(workers)
+        self._all_with = [bytes([turn]) * workers for turn in range(COMMAND + 1)]
         self._ended = False
 
     def never_spin(self) -> None:
@@ -121,9 +120,9 @@ class Turns:
         self._driver_cpu[0] = current_cpu() + 1 if spins else 0
         if _WEAKLY_ORDERED:
             fence()
-        memory[self._all_turns] = bytes((turn,)) * self._workers
+        memory[self._all_turns] = self._all_with[turn]
         fence()
-        if memory.find(b"\1", self._asleep, self._asleep + self._workers) > 0:
+        if 1 in memory[self._all_asleep]:
             self._futex.wake(EVERYONE)
 
     def call(self, worker: int) -> None:
@@ -157,23 +156,22 @@ class Turns:
         None means that some worker needs attention: `wait` for each, and `take` its answer.
         """
         self._wait(self._all_ready, _UNTIL_ALL, deadline)
-        if (turns := self._memory[self._all_turns]) == self._all_done:
+        if (turns := self._memory[self._all_turns]) == self._all_with[DONE]:
             return ()
         sides = []
-        for turn, mailbox in zip(turns, self._mailboxes, strict=True):
+        for worker, turn in enumerate(turns):
+            mailbox = self._mailboxes[worker]
             side = b"" if turn == DONE else mailbox.read_inline() if turn == SIDE else None
             if side is None:
                 return None
             sides.append(side)
         return sides
 
-    def _all_answered(self) -> bool:
-        return 1 not in self._memory[self._all_turns].translate(_PARITY)
-
     def _all_ready(self) -> bool:
+        memory = self._memory
         return (
-            self._all_answered()
-            or self._memory.find(b"\1", self._gone, self._gone + self._workers) > 0
+            1 not in memory[self._all_turns].translate(_PARITY)
+            or 1 in memory[self._all_gone]
             or self._ended
         )
 
@@ -194,8 +192,10 @@ class Turns:
 
     def drain(self) -> None:
         """Swallow wake-up bytes, and notice if everybody at the other end has gone."""
-        with _IGNORING_OS_ERRORS:
+        try:
             self._ended = not os.read(self._pipe, 1024)
+        except OSError:  # It is empty.
+            return
 
     # A worker's end.
 
@@ -231,10 +231,12 @@ class Turns:
         memory[TURNS + worker] = turn
         fence()
         driver = memory[DRIVER_ASLEEP]
-        if driver == _AWAKE or (driver != _UNTIL_ANY and not self._all_answered()):
+        if driver == _AWAKE or (driver != _UNTIL_ANY and not self._all_ready()):
             return
         if driver == _UNTIL_ALL_ON_FUTEX:
             self._answers.wake(EVERYONE)
-        else:
-            with _IGNORING_OS_ERRORS:  # If the pipe is full, the driver is about to wake anyway.
-                os.write(self._pipe, b"!")
+            return
+        try:
+            os.write(self._pipe, b"!")
+        except OSError:  # If the pipe is full, the driver is about to wake anyway.
+            return

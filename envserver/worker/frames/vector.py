@@ -59,7 +59,7 @@ class VectorFrames(BatchedFrames[Iterable[Any], Outcome]):
 
     def _write_rows(self, rows: Sequence[int], transitions: list[Transition]) -> dict[str, Any]:
         """Returns the side message's entries for what has no slot."""
-        observations, rewards, terminated, truncated, _ = zip(*transitions, strict=True)
+        observations, rewards, terminated, truncated, _ = zip(*transitions)  # noqa: B905
         side: dict[str, Any] = {}
         tree, slots = self._observations, self._slots
         for index, slot in enumerate(slots.observations):

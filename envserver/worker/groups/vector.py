@@ -35,7 +35,7 @@ class VectorGroup(Group[Iterable[Any], Outcome]):
             self._require_steppable(rows)
         state.finals.clear()
         transitions: list[Transition] = []
-        for row, action in zip(rows, actions, strict=True):
+        for row, action in zip(rows, actions):  # noqa: B905 (frames have checked, and `strict` is slow)
             running[0] = row + 1
             if row in ended:
                 transitions.append(self.reset_row(row))
