@@ -48,7 +48,8 @@ def _replies(session: Session, stream: Iterator[bytes]) -> Iterator[Outgoing]:
 def _serve_socket(session: Session, relay: Relay, requests: GrpcRequests) -> StepSocket:
     if (connection := session.claim_socket()) is None:
         raise invalid("no connection has shown this session's step ticket")
-    socket = StepSocket(connection, len(session.workers), session.resources.max_message)
+    limit = session.resources.max_message
+    socket = StepSocket(connection, len(session.workers), limit, session.link.locate)
     # gRPC notices a lost client, so whatever happens there ends the use of the socket.
     requests.on_arrival = socket.interrupt
     try:

@@ -7,10 +7,12 @@ turns.py how the two ends take turns.
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import mmap
 import os
 from collections.abc import Sequence
+from typing import Any
 
 from envserver.core import compiled
 from envserver.cpus import usable_cpus
@@ -104,6 +106,10 @@ class Link:
         shared, each = self.place(session, workers, single)
         return self.frames([shared, *each])
 
+    def locate(self, frame: memoryview) -> tuple[int, int]:
+        """The block's descriptor, and where in it one of these frames lies."""
+        return self.descriptors[0], _address(frame) - _address(frame.obj)
+
     def link_to(self, worker: int) -> WorkerLink:
         return WorkerLink(self, worker)
 
@@ -112,6 +118,10 @@ class Link:
         if self.descriptors:
             self.turns.close()
             _close_all(self.descriptors)
+
+
+def _address(memory: Any) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(memory))
 
 
 def _close_all(descriptors: list[int]) -> None:

@@ -11,9 +11,12 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import os
 import select
 import socket
 import ssl
+import sys
+from collections.abc import Callable
 
 from envserver.wire import WireError
 from envserver.wire.messages import ENVELOPE_BYTES, Incoming, Outgoing, Parts, size_of
@@ -23,6 +26,9 @@ SOCKET_VERSION = 1
 SECRET_BYTES = 32  # Of each of a StepTicket's three.
 
 _BUFFER_BYTES = 65536  # Up to this size, a copy costs less than another system call.
+# A frame of this size is sent out of its file, which saves a copy. One that fits the cache is not,
+# because that copy runs beside the receiver's own.
+_FILE_BYTES = 2**24
 _MOST_BUFFERS = 1024  # That one `sendmsg` takes.
 _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
@@ -93,13 +99,21 @@ class StepSocket(Parser):
     been lost than there are workers, and their frames have not changed, as nobody has answered.
     """
 
-    def __init__(self, connection: socket.socket, workers: int, max_message: int) -> None:
+    def __init__(
+        self,
+        connection: socket.socket,
+        workers: int,
+        max_message: int,
+        locate: Callable[[memoryview], tuple[int, int]] | None = None,
+    ) -> None:
+        """Where frames lie in a file, `locate` gives its descriptor and a frame's offset."""
         super().__init__(max_message)
         connection.setblocking(False)
         self.broken = ""  # Why.
         self.fileno = connection.fileno
         self._socket = connection
         self._tls = connection if isinstance(connection, ssl.SSLSocket) else None
+        self._locate = None if self._tls or sys.platform != "linux" else locate
         self._small_frames = quickest_small_frames(connection, self._buffer)
         self._readable, self._movable = select.poll(), select.poll()
         self._readable.register(connection, select.POLLIN)
@@ -114,38 +128,48 @@ class StepSocket(Parser):
         frame, parts = message
         if frame is not None and len(frame) < _BUFFER_BYTES:  # The usual step.
             if unsent := self._small_frames.send(frame, b"".join(parts)):
-                self._send_all([unsent], len(unsent))
+                self._send_all([unsent])
             return
-        size = size_of(parts)
+        header = HEADER.pack(0 if frame is None else len(frame) + 1, size_of(parts))
         if frame is None:
-            buffers = [HEADER.pack(0, size), *parts]
+            self._send_all([header, *parts])
+        elif self._locate and len(frame) >= _FILE_BYTES:
+            self._send_all([header])
+            self._send_file(*self._locate(frame), len(frame))
+            self._send_all(parts)
         else:
-            buffers = [HEADER.pack(len(frame) + 1, size), frame, *parts]
-            size += len(frame)
-        if size < _BUFFER_BYTES or len(buffers) > _MOST_BUFFERS:
-            buffers = [b"".join(buffers)]
-        self._send_all(buffers, size + HEADER.size)
+            self._send_all([header, frame, *parts])
 
-    def _send_all(self, buffers: Parts, size: int) -> None:
-        while not self.broken:
-            try:
-                if len(buffers) == 1 or self._tls:
-                    count = self._socket.send(buffers[0]) if buffers[0] else 0
-                else:
-                    count = self._socket.sendmsg(buffers)
-            except _NOT_NOW:
-                # The other end may be sending too, and wait for us to read.
-                if self._movable.poll()[0][1] & select.POLLIN:
-                    self.drain()
-                if len(self.messages) > self._most_unanswered:
-                    raise WireError("more messages have come than can be owed") from None
-                continue
-            except OSError as error:
-                self.broken = error.strerror or str(error)
-                return
-            if not (size := size - count):
-                return
+    def _send_all(self, buffers: Parts) -> None:
+        if size_of(buffers) < _BUFFER_BYTES or len(buffers) > _MOST_BUFFERS:
+            buffers = [b"".join(buffers)]
+        buffers = _without_first(0, buffers)
+        while buffers and not self.broken:
+            if len(buffers) == 1 or self._tls:
+                count = self._try_to_send(self._socket.send, buffers[0])
+            else:
+                count = self._try_to_send(self._socket.sendmsg, buffers)
             buffers = _without_first(count, buffers)
+
+    def _send_file(self, descriptor: int, start: int, size: int) -> None:
+        """The kernel reads the pages until they have arrived. Only a later request writes them."""
+        end = start + size
+        while start < end and not self.broken:
+            start += self._try_to_send(os.sendfile, self.fileno(), descriptor, start, end - start)
+
+    def _try_to_send(self, send: Callable[..., int], *arguments: object) -> int:
+        """The count of bytes sent. If there was no room, it is 0 once there may be."""
+        try:
+            return send(*arguments)
+        except _NOT_NOW:
+            # The other end may be sending too, and wait for us to read.
+            if self._movable.poll()[0][1] & select.POLLIN:
+                self.drain()
+            if len(self.messages) > self._most_unanswered:
+                raise WireError("more messages have come than can be owed") from None
+        except OSError as error:
+            self.broken = error.strerror or str(error)
+        return 0
 
     def wait(self, milliseconds: float | None) -> bool:
         """Read what arrives next. True if that is a frame alone, which then makes no message."""

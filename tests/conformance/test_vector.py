@@ -201,6 +201,14 @@ def test_isolate_gives_each_environment_a_process(make_vec):
     assert len(set(make_vec("Gadget", 3, workers=1).call("pid"))) == 1
 
 
+@pytest.mark.parametrize("size", [100_001, 750_001])
+@pytest.mark.parametrize("infos", [{}, {"text": "beside the frame"}])
+def test_frames_larger_than_a_sockets_buffers_match(make_vec, script, size, infos):
+    local = script(observation_space=spaces.Box(0, 2**31 - 1, (size,), np.int64), infos=[infos])
+    remote = make_vec("Scripted", 3, workers=2)
+    assert_same_batches(remote, SyncVectorEnv([local] * 3), 4)
+
+
 def test_a_native_vectors_rewards_keep_their_type_from_step_to_step(transport, closing):
     class Fickle(CartPoleVectorEnv):
         types = [np.float32, np.float32, np.int32, np.float64, np.uint8]
