@@ -126,11 +126,12 @@ class StepSocket(Parser):
         self._sent.append(message)
         self._sent_count += 1
         frame, parts = message
-        if frame is not None and len(frame) < _BUFFER_BYTES:  # The usual step.
+        size = size_of(parts) if parts else 0
+        if frame is not None and len(frame) + size < _BUFFER_BYTES:  # The usual step.
             if unsent := self._small_frames.send(frame, b"".join(parts)):
                 self._send_all([unsent])
             return
-        header = HEADER.pack(0 if frame is None else len(frame) + 1, size_of(parts))
+        header = HEADER.pack(0 if frame is None else len(frame) + 1, size)
         if frame is None:
             self._send_all([header, *parts])
         elif self._locate and len(frame) >= _FILE_BYTES:
