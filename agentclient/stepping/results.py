@@ -50,7 +50,7 @@ class Results:
         return self._vector_rewards is not None
 
     def lie_plainly_in(self, slots: Slots) -> bool:
-        """Whether those four arrays are all there is."""
+        """Whether the results live in `slots`, with all observations in one array."""
         return self._plain and slots is self._shared
 
     def gather_all(self, slots: Slots, envs: range) -> None:
