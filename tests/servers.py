@@ -80,6 +80,15 @@ def run(program, *arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=170, **options)
 
 
+def assert_succeeds(result):
+    assert result.returncode == 0, result.stderr
+
+
+def output_of(result):
+    assert_succeeds(result)
+    return result.stdout
+
+
 def assert_one_clear_error(result, *fragments):
     assert result.returncode != 0
     assert len(result.stderr.strip().splitlines()) == 1, result.stderr

@@ -7,7 +7,7 @@ import torch
 import agentclient
 from tests.exact import assert_same
 from tests.forked import run_forked
-from tests.servers import ROOT, run
+from tests.servers import ROOT, output_of, run
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ def test_sb3_trains_saves_loads_and_evaluates_through_a_server(tmp_path, name, s
 
 
 def test_a_users_own_environment_is_served_from_its_file():
-    lines = run("python", ROOT / "examples/own_env.py").stdout.splitlines()
+    lines = output_of(run("python", ROOT / "examples/own_env.py")).splitlines()
     assert lines[-1] == "(3, -1.0, True, False, {})"
 
 

@@ -15,7 +15,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 import agentclient
 from tests import fakes
 from tests.exact import assert_same_batches, assert_same_episodes
-from tests.servers import ROOT, Server, assert_one_clear_error, fake, run
+from tests.servers import ROOT, Server, assert_one_clear_error, fake, output_of, run
 
 FLOOR = ROOT / ".venv-floor/bin"  # `make test` sets it up. It has the base install alone.
 
@@ -46,7 +46,7 @@ assert importlib.util.find_spec("torch") is None
 envs = agentclient.make_vec({server.address!r}, 2, transport={transport!r})
 envs.reset()
 print(envs.step([0, 1])[1])"""
-    assert run(FLOOR / "python", "-c", program).stdout == "[1. 1.]\n"
+    assert output_of(run(FLOOR / "python", "-c", program)) == "[1. 1.]\n"
 
 
 @pytest.fixture(scope="module", params=["3.10", "newest"])
@@ -55,7 +55,9 @@ def conda(request, tmp_path_factory):
     programs = ROOT / f".venv-conda-{request.param}/bin"  # `make test` sets it up.
     elsewhere = tmp_path_factory.mktemp("conda")  # Where it cannot import the checkout.
     program = "import envserver, sys; print(envserver.__file__, sys.version_info.minor)"
-    file, minor = run(programs / "python", "-c", program, cwd=elsewhere).stdout.rsplit(maxsplit=1)
+    file, minor = output_of(run(programs / "python", "-c", program, cwd=elsewhere)).rsplit(
+        maxsplit=1
+    )
     assert file.startswith(str(programs.parent))
     assert int(minor) == 10 if request.param == "3.10" else int(minor) >= 14
     with Server("--env", "CartPole-v1", program=programs / "envserver", cwd=elsewhere) as server:
@@ -109,6 +111,6 @@ def test_workers_in_another_python_version_take_a_name_and_refuse_a_closure(cond
     server = closing(agentclient.launch("CartPole-v1", python=python))
     with agentclient.make(server.address) as env:
         assert_same_episodes(env, gymnasium.make("CartPole-v1"), 20)
-    if run(python, "--version").stdout.split(".")[1] != str(sys.version_info.minor):
+    if output_of(run(python, "--version")).split(".")[1] != str(sys.version_info.minor):
         with pytest.raises(agentclient.RemoteError, match="put it in a file"):
             agentclient.launch(lambda: gymnasium.make("CartPole-v1"), python=python)

@@ -8,7 +8,7 @@ import gymnasium
 import pytest
 
 from tests.forked import run_forked
-from tests.servers import ROOT, Server, run
+from tests.servers import ROOT, Server, output_of, run
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 
@@ -26,11 +26,6 @@ def run_program(text, folder):
     # As for `python example.py`, which would import torch anew.
     (folder / "example.py").write_text(f"import sys; sys.path.insert(0, '')\n{text}")
     return output_of(run_forked(folder / "example.py", cwd=folder))
-
-
-def output_of(result):
-    assert result.returncode == 0, result.stderr
-    return result.stdout
 
 
 def test_the_readmes_example_runs_as_pasted(tmp_path):

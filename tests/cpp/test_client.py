@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from tests import fakes
 from tests.faults import odd_envs
-from tests.servers import BIN, ROOT, STEPPER, Server, fake, run
+from tests.servers import BIN, ROOT, STEPPER, Server, fake, output_of, run
 
 
 def test_its_own_tests_pass_under_asan_and_ubsan(server, guarded, keys, vacant, script, tmp_path):
@@ -65,7 +65,7 @@ def test_an_outside_project_finds_the_package_and_steps_an_environment(server, t
     while "episode" not in info:
         state, *_, info = local.step(int(state[2] + state[3] > 0))
     assert (
-        run(tmp_path / "step", server.address).stdout
+        output_of(run(tmp_path / "step", server.address))
         == f"CartPole-v1: return {info['episode']['l']}\n"
     )
 

@@ -14,7 +14,16 @@ from agentclient.learn.config import read_config
 from agentclient.learn.settings import resolve
 from tests.fakes import QUIZZES, quiz_settings
 from tests.forked import run_forked, run_learner
-from tests.servers import BIN, ROOT, Server, assert_one_clear_error, fake, run
+from tests.servers import (
+    BIN,
+    ROOT,
+    Server,
+    assert_one_clear_error,
+    assert_succeeds,
+    fake,
+    output_of,
+    run,
+)
 
 
 def train(server, out, *flags):
@@ -41,16 +50,16 @@ def copy(trained, tmp_path):
 
 def assert_both_evaluate_alike(server, run_dir):
     flags = [run_dir, "--server", server.address, "--episodes", 3]
-    shown = run("agentclient-cpp", "eval", *flags).stdout
+    shown = output_of(run("agentclient-cpp", "eval", *flags))
     assert "mean return" in shown
-    assert run_forked("agentclient", "eval", *flags).stdout == shown
+    assert output_of(run_forked("agentclient", "eval", *flags)) == shown
 
 
 def test_python_evaluates_and_plots_its_run(server, copy):
     assert summary(copy)["evaluation"]["episodes"] == 5
     assert (summary(copy)["steps"], summary(copy)["transport"]) == (2048, "shm")
     assert_both_evaluate_alike(server, copy)
-    assert run_forked("agentclient", "plot", copy).returncode == 0
+    assert_succeeds(run_forked("agentclient", "plot", copy))
     assert (copy / "curve.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -14,7 +14,7 @@ from gymnasium import wrappers
 import agentclient
 from tests import fakes
 from tests.exact import assert_same, assert_same_episodes
-from tests.servers import ROOT, Server, assert_one_clear_error, run
+from tests.servers import ROOT, Server, assert_one_clear_error, assert_succeeds, output_of, run
 
 FLOOR = ROOT / ".venv-floor"  # Another virtual environment, with the oldest NumPy and Gymnasium.
 
@@ -110,7 +110,7 @@ def test_only_allowed_arguments_pass_as_plain_data(server, make, make_vec):
 
 
 def test_info_shows_how_environments_are_made(server):
-    shown = " ".join(run("agentclient", "info", server.address).stdout.split())
+    shown = " ".join(output_of(run("agentclient", "info", server.address)).split())
     assert "clients may pass length, goal env_index given to each environment" in shown
     assert "wrappers gymnasium.wrappers:TimeLimit max_episode_steps=7" in shown
     assert "the server runs the compiled core, and this client the compiled core" in shown
@@ -194,7 +194,7 @@ def test_workers_run_in_another_virtual_environment(tmp_path, transport):
 
 
 def test_a_missing_or_old_package_there_gets_the_command_that_mends_it(tmp_path):
-    assert run("python", "-m", "venv", "--without-pip", tmp_path / "sim").returncode == 0
+    assert_succeeds(run("python", "-m", "venv", "--without-pip", tmp_path / "sim"))
     (packages,) = (tmp_path / "sim").glob("lib/*/site-packages")
     (packages / "gymnasium-0.29.1.dist-info").mkdir()
     (packages / "gymnasium-0.29.1.dist-info/METADATA").write_text(

@@ -7,7 +7,7 @@ import pytest
 
 import agentclient
 from agentclient.servers.addresses import read_addresses
-from tests.servers import Server, assert_one_clear_error, run
+from tests.servers import Server, assert_one_clear_error, output_of, run
 
 
 def test_a_directory_gives_its_live_servers_and_stale_files_are_ignored(addresses, folder, vacant):
@@ -60,7 +60,7 @@ def test_a_file_of_addresses_is_read_as_people_write_it(addresses, tmp_path):
 
 def test_info_tells_of_each_listed_server(addresses, vacant, tmp_path):
     (path := tmp_path / "servers.txt").write_text(f"{addresses[0]} {vacant}")
-    printed = run("agentclient", "info", f"@{path}").stdout
+    printed = output_of(run("agentclient", "info", f"@{path}"))
     assert f"at {addresses[0]}\nprotocol" in printed
     assert f"no server at {vacant}" in printed
 

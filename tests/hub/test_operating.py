@@ -12,7 +12,7 @@ from envhub.control.accounts import software_folders
 from envhub.run_as import tied_command
 from tests.hub.hubs import Hub
 from tests.hub.people import PASSWORD, Person
-from tests.servers import assert_one_clear_error, eventually, is_gone, run
+from tests.servers import assert_one_clear_error, assert_succeeds, eventually, is_gone, run
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 
@@ -46,7 +46,7 @@ def test_a_backup_of_format_1_is_restored_and_then_survives_a_kill():
         assert hub.process.returncode == 0
         assert all(is_gone(each.pid) for each in before)
         assert_one_clear_error(run(*hub.command("--trial")), "holds a hub with accounts")
-        assert run(*hub.command("--remove-accounts")).returncode == 0
+        assert_succeeds(run(*hub.command("--remove-accounts")))
         assert not hub.accounts()
         assert {each.owner() for each in hub.data.rglob("*")} == {"root"}
         assert (hub.home("ann") / "projects/second/train.ipynb").exists()

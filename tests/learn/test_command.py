@@ -14,7 +14,7 @@ import pytest
 import agentclient
 from tests.exact import assert_same
 from tests.forked import run_forked
-from tests.servers import BIN, assert_one_clear_error, fake, run
+from tests.servers import BIN, assert_one_clear_error, assert_succeeds, fake, output_of, run
 
 
 def test_the_main_job_learns_cartpole(server, tmp_path):
@@ -40,7 +40,7 @@ def brief(server, tmp_path_factory):
 def test_eval_films_and_records(brief, tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     flags = ["--episodes", 2, "--video", tmp_path / "a.mp4", "--record", "cartpole/ppo-v0"]
-    shown = run_forked("agentclient", "eval", brief, *flags).stdout
+    shown = output_of(run_forked("agentclient", "eval", brief, *flags))
     dataset = minari.load_dataset("cartpole/ppo-v0")
     first, second = (len(each) for each in dataset)
     assert f"mean return {(first + second) / 2:.1f} ± {abs(first - second) / 2:.1f} over 2" in shown
@@ -54,7 +54,7 @@ def test_eval_films_and_records(brief, tmp_path, monkeypatch):
 
 def test_eval_writes_a_gif_and_refuses_an_environment_that_does_not_fit(server, brief, tmp_path):
     command = ["agentclient", "eval", brief, "--server", server.address]
-    assert run_forked(*command, "--episodes", 1, "--video", tmp_path / "a.gif").returncode == 0
+    assert_succeeds(run_forked(*command, "--episodes", 1, "--video", tmp_path / "a.gif"))
     frames = imageio.mimread(tmp_path / "a.gif", memtest=False)
     assert len(frames) > 3
     assert frames[0].shape[:2] == (400, 600)
@@ -95,11 +95,11 @@ def test_ctrl_c_saves_a_checkpoint_and_a_terminal_gets_a_bar(tmp_path, vacant):
 def test_options_that_bind_to_env_are_used_and_recorded(tmp_path):
     code = ["--env", fake("Gadget"), "--wrapper", fake("Doubled")]
     flags = ["--env-kwarg", "length=3", "--steps", 64, "--out", tmp_path]
-    assert run_forked("agentclient", "train", *code, *flags).returncode == 0
+    assert_succeeds(run_forked("agentclient", "train", *code, *flags))
     assert (tmp_path / "episodes.csv").read_text().splitlines()[1].endswith(",3")
     assert '"length=3"' in (tmp_path / "config.toml").read_text()
     assert_one_clear_error(run_forked("agentclient", "eval", tmp_path), "If you trust it")
-    assert "mean return" in run_forked("agentclient", "eval", tmp_path, *code).stdout
+    assert "mean return" in output_of(run_forked("agentclient", "eval", tmp_path, *code))
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from agentclient.learn.inference import TrainedPolicy
 from agentclient.learn.loop import make_learner
 from agentclient.learn.settings import Settings
 from tests.forked import run_forked
-from tests.servers import ROOT
+from tests.servers import ROOT, output_of
 
 STORED = ROOT / "tests/learn/format-1"
 IMAGE = spaces.Box(0, 255, (40, 36, 3), np.uint8)
@@ -82,7 +82,7 @@ def test_the_model_of_a_masked_policy_takes_a_mask(tmp_path):
 
 
 def test_the_command_exports_a_run_and_names_the_inputs(tmp_path):
-    shown = run_forked("agentclient", "export", STORED, tmp_path / "policy.onnx").stdout
+    shown = output_of(run_forked("agentclient", "export", STORED, tmp_path / "policy.onnx"))
     assert "input 'observation': float32 [batch, 3]" in shown
     observations = np.array([[1, 0, -0.5]], np.float32)
     model = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
@@ -95,7 +95,7 @@ def test_plot_joins_the_seeds_of_one_setting(tmp_path):
     for name, change in changes.items():
         config = shutil.copytree(STORED, tmp_path / name) / "config.toml"
         config.write_text(config.read_text().replace(*change))
-    shown = run_forked("agentclient", "plot", *changes, cwd=tmp_path).stdout
+    shown = output_of(run_forked("agentclient", "plot", *changes, cwd=tmp_path))
     assert shown.splitlines() == ["curves.png", "  gamma 0.95 (2 runs)", "  gamma 0.5"]
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
 

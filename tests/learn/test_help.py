@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.forked import run_learner
-from tests.servers import assert_one_clear_error
+from tests.servers import assert_one_clear_error, output_of
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,9 @@ from tests.servers import assert_one_clear_error
     ],
 )
 def test_help_gives_every_flag_a_text_and_ends_with_examples(command):
-    flags, examples = re.split(r"\n[Ee]xamples:\n", run_learner(*command.split(), "--help").stdout)
+    flags, examples = re.split(
+        r"\n[Ee]xamples:\n", output_of(run_learner(*command.split(), "--help"))
+    )
     assert all(line.startswith(f"  {command}") for line in examples.rstrip().splitlines())
     entries = re.findall(r"^  (-[\w-]+[\s,{].*(?:\n   .*)*)", flags, re.MULTILINE)
     assert entries

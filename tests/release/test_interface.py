@@ -13,7 +13,7 @@ import agentclient
 from tests.exact import assert_same_episodes
 from tests.forked import run_forked
 from tests.release import interface
-from tests.servers import ROOT
+from tests.servers import ROOT, output_of
 
 
 @pytest.fixture(scope="module")
@@ -94,9 +94,9 @@ def test_a_run_of_format_1_opens_evaluates_and_resumes(server, tmp_path):
     observation, info = local.reset(seed=0)
     while "episode" not in info:
         observation, *_, info = local.step(policy.predict(observation))
-    shown = run_forked(
-        "agentclient", "eval", stored, "--server", server.address, "--episodes", 1
-    ).stdout
+    shown = output_of(
+        run_forked("agentclient", "eval", stored, "--server", server.address, "--episodes", 1)
+    )
     assert f"mean return {info['episode']['r']:.1f} " in shown
 
     before = episodes()

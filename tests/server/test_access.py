@@ -11,7 +11,7 @@ from envserver.server.access import Access
 from envserver.text.tokens import read_token
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.tickets import listener_address, redeem
-from tests.servers import RawSession, Server, assert_one_clear_error, fake, run
+from tests.servers import RawSession, Server, assert_one_clear_error, fake, output_of, run
 
 TOKEN = "open-sesame"
 
@@ -46,11 +46,8 @@ def test_commands_take_the_same_as_files(guarded, keys):
         "--tls-key",
         keys / "client.key",
     ]
-    assert (
-        "CartPole"
-        in run(
-            "agentclient", "info", guarded.address, *files, "--token-file", keys / "token"
-        ).stdout
+    assert "CartPole" in output_of(
+        run("agentclient", "info", guarded.address, *files, "--token-file", keys / "token")
     )
     assert_one_clear_error(run("agentclient", "info", guarded.address, *files), "needs a token")
     untrusting = run("agentclient", "info", guarded.address, "--tls-ca", keys / "stranger-ca.pem")

@@ -11,7 +11,7 @@ import agentclient
 from envserver.cpus import usable_cpus
 from envserver.text.pairs import parse_pairs
 from tests.exact import assert_same_episodes
-from tests.servers import ROOT, Server, assert_one_clear_error, fake, is_gone, run
+from tests.servers import ROOT, Server, assert_one_clear_error, fake, is_gone, output_of, run
 
 
 def test_every_form_of_env_loads_and_options_bind_to_the_env_before_them(closing):
@@ -124,7 +124,7 @@ def test_a_quota_limits_the_default_number_of_workers(tmp_path, membership, file
 
 
 def test_info_shows_what_is_offered(server):
-    shown = run("agentclient", "info", server.address).stdout
+    shown = output_of(run("agentclient", "info", server.address))
     for fact in ("protocol version 1", "Pendulum-v1", "Discrete(2)", "475", "rgb_array"):
         assert fact in shown
 

@@ -14,7 +14,15 @@ from envserver.server.access import Access
 from envserver.server.users import Users
 from envserver.server.users_file import User, add_user, hash_token, parse_users, remove_user
 from envserver.wire import envserver_pb2 as pb
-from tests.servers import RawSession, Server, assert_one_clear_error, eventually, is_gone, run
+from tests.servers import (
+    RawSession,
+    Server,
+    assert_one_clear_error,
+    assert_succeeds,
+    eventually,
+    is_gone,
+    run,
+)
 
 DIGEST = hashlib.sha256(b"secret").hexdigest()
 SHARED_TOKEN = "the-shared-token"
@@ -75,7 +83,7 @@ def test_the_command_prints_a_token_once_which_works_at_once(lab, file, user):
     with contextlib.closing(Connection(lab.address, token, None)) as connection:
         assert connection.describe().envs.limit == 3
         assert_one_clear_error(run("envserver", "users", "add", file, "ada"), "already")
-        assert run("envserver", "users", "remove", file, "ada").returncode == 0
+        assert_succeeds(run("envserver", "users", "remove", file, "ada"))
         with pytest.raises(agentclient.AccessDeniedError, match="is wrong"):
             connection.describe()
     assert token not in file.read_text() + lab.log
