@@ -20,6 +20,7 @@ from agentclient.errors import (
     RemoteError,
     ServerUnavailableError,
 )
+from agentclient.transport.grpc_threads import GrpcThreads
 from envserver.text.addresses import is_loopback
 from envserver.text.escaping import one_line
 from envserver.text.tokens import check_token, read_token
@@ -71,6 +72,7 @@ class Connection:
     def __init__(self, address: str, token: str | None, tls: Tls | None) -> None:
         self.address = address
         self._tls = tls
+        self._threads = GrpcThreads()
         _require_spare_descriptors()
         try:
             is_direct = is_loopback(address) or address in direct_addresses
@@ -104,15 +106,19 @@ class Connection:
     def watch(self, request: pb.WatchRequest) -> Iterator[pb.View]:
         """Views until the session ends. Closing the connection breaks it off."""
         method: Any = self._channel.unary_stream(f"/{SERVICE}/Watch", None, pb.View.FromString)
+        call = method(request.SerializeToString(), metadata=self._metadata)
+        self._threads.note_receiver(call)
         try:
-            yield from method(request.SerializeToString(), metadata=self._metadata)
+            yield from call
         except grpc.RpcError as error:
             raise self.explain(error, connected=True) from None
 
     def session(self, requests: Iterator[bytes]) -> Any:
         """Start a session's stream. The call that is returned iterates over the replies' bytes."""
         method: Any = self._channel.stream_stream(f"/{SERVICE}/Session")
-        return method(requests, metadata=self._metadata)
+        call = method(self._threads.note_sender(requests), metadata=self._metadata)
+        self._threads.note_receiver(call)
+        return call
 
     def tls_context(self) -> ssl.SSLContext | None:
         """For the step socket: it trusts and shows what the channel does."""
@@ -133,6 +139,7 @@ class Connection:
 
     def close(self) -> None:
         self._channel.close()
+        self._threads.join()
 
     def explain(self, error: grpc.RpcError, connected: bool) -> RemoteError:
         code, details = error.code(), one_line(error.details() or "", 2000)

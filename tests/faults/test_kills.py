@@ -176,6 +176,26 @@ print(env.step(0)[1])""")
     assert process.communicate(timeout=20)[0] == "1.0\n"
 
 
+def test_a_program_that_leaves_a_session_open_exits_after_grpcs_threads(server, transport):
+    """One that Python stopped with a lock in its hand would hang the exit."""
+    process, _ = client(f"""
+import atexit, grpc._channel, threading, time
+def handle_slowly(*arguments, handle=grpc._channel._handle_event):
+    time.sleep(0.05)
+    return handle(*arguments)
+atexit.register(lambda: print([each.name for each in threading.enumerate()]))
+env = agentclient.make({server.address!r}, transport={transport!r})
+grpc._channel._handle_event = handle_slowly
+print()""")
+    try:
+        assert process.wait(20) == 0
+    finally:
+        process.kill()
+    threads = process.communicate()[0]
+    assert "MainThread" in threads
+    assert "Thread-" not in threads
+
+
 def test_concurrent_sessions_each_equal_their_local_twin(server):
     def play(seed):
         with agentclient.make(server.address, transport=["shm", "grpc"][seed % 2]) as env:
