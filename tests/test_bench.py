@@ -3,12 +3,12 @@ import json
 import pytest
 
 from agentclient.cli.bench import Way, _report
-from tests.servers import fake, run
+from tests.servers import assert_succeeds, fake, run
 
 
 def bench(tmp_path, *flags):
     result = run("agentclient", "bench", "--seconds", 0.05, "--json", tmp_path / "out.json", *flags)
-    assert result.returncode == 0, result.stderr
+    assert_succeeds(result)
     return result.stdout, json.loads((tmp_path / "out.json").read_text())
 
 

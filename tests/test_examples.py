@@ -7,7 +7,7 @@ import torch
 import agentclient
 from tests.exact import assert_same
 from tests.forked import run_forked
-from tests.servers import ROOT, output_of, run
+from tests.servers import ROOT, assert_succeeds, output_of, run
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_changing_the_import_changes_no_weight(tmp_path, name, ours, original):
         (folder := tmp_path / str(number)).mkdir()
         (folder / "script.py").write_text(text)
         result = run("python", "script.py", 1024, cwd=folder)
-        assert result.returncode == 0, result.stderr
+        assert_succeeds(result)
         saved = torch.load(folder / f"runs/{name}/weights.pt")
         weights.append({key: tensor.numpy() for key, tensor in saved.items()})
     assert_same(*weights)

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 
-from tests.servers import ROOT
+from tests.servers import ROOT, assert_succeeds
 
 
 def cmake(*arguments):
@@ -15,7 +15,7 @@ def test_a_copy_of_the_example_simulator_configures_on_its_own(tmp_path):
     """`make cpp` compiles it by the same file."""
     copy = shutil.copytree(ROOT / "cpp_client/examples/cartpole", tmp_path / "mine")
     result = cmake("-S", copy, "-B", copy / "build", f"-DPython_EXECUTABLE={sys.executable}")
-    assert result.returncode == 0, result.stderr
+    assert_succeeds(result)
 
 
 def test_configuring_with_an_old_torch_says_what_is_needed(tmp_path):

@@ -28,7 +28,7 @@ from tests.servers import (
 
 def train(server, out, *flags):
     result = run("agentclient-cpp", "train", "--server", server.address, "--out", out, *flags)
-    assert result.returncode == 0, result.stderr
+    assert_succeeds(result)
     return summary(out)
 
 

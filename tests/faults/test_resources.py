@@ -13,7 +13,7 @@ import agentclient
 from envserver.cpus import usable_cpus
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.tickets import listener_address
-from tests.servers import RawSession, Server, eventually, fake, run
+from tests.servers import RawSession, Server, assert_succeeds, eventually, fake, run
 
 CLIENT = """
 import agentclient, sys, time
@@ -67,7 +67,7 @@ for spare in range(20):
     [*map(os.close, held)]
 """
     result = run("python", "-c", program)
-    assert result.returncode == 0, result.stderr
+    assert_succeeds(result)
     assert "too many open files" in result.stdout
 
 

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import agentclient
-from tests.servers import eventually, run
+from tests.servers import assert_succeeds, eventually, run
 
 OWN_ENV = "import gymnasium\ndef make():\n    return gymnasium.make('CartPole-v1')\n"
 ARM_ENV = """
@@ -82,7 +82,7 @@ def main(folder):
     flags = ["--ray", ray.address, "--servers=2", f"--env={own}:make", "--out", folder / "brief"]
     result = run("agentclient", "train", *flags, "--steps=512", "--eval-episodes=1")
     assert "started 2 servers" in result.stdout, result.stderr
-    assert result.returncode == 0, result.stderr
+    assert_succeeds(result)
     eventually(lambda: not servers(), 10)
 
     with agentclient.cluster.launch(f"{own}:make", 2, address=ray.address) as cluster:

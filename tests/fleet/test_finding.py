@@ -7,7 +7,7 @@ import pytest
 
 import agentclient
 from agentclient.servers.addresses import read_addresses
-from tests.servers import Server, assert_one_clear_error, output_of, run
+from tests.servers import Server, assert_one_clear_error, assert_succeeds, output_of, run
 
 
 def test_a_directory_gives_its_live_servers_and_stale_files_are_ignored(addresses, folder, vacant):
@@ -55,7 +55,7 @@ def test_a_file_of_addresses_is_read_as_people_write_it(addresses, tmp_path):
     flags = [f"--server=@{path}", "--steps=64", "--eval-episodes=0", "--first-ready"]
     result = run("agentclient-cpp", "train", *flags, "--transport=grpc", "--out", tmp_path / "run")
     assert f"3 servers at {', '.join(addresses)}" in result.stdout
-    assert result.returncode == 0
+    assert_succeeds(result)
 
 
 def test_info_tells_of_each_listed_server(addresses, vacant, tmp_path):

@@ -12,7 +12,7 @@ from agentclient.servers.placement import Capacity, deal
 from agentclient.transport import session
 from tests.exact import assert_same, assert_same_batches
 from tests.forked import run_learner
-from tests.servers import Server, assert_one_clear_error, run
+from tests.servers import Server, assert_one_clear_error, assert_succeeds, run
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_a_learner_ends_with_the_weights_that_one_server_gives(addresses, learne
     for name, servers in [("one", addresses[:1]), ("three", addresses)]:
         flags = [f"--server={address}" for address in servers]
         flags += ["--steps=1024", "--eval-episodes=0", "--transport=grpc", "--out", tmp_path / name]
-        assert (result := run_learner(learner, "train", *flags)).returncode == 0, result.stderr
+        assert_succeeds(result := run_learner(learner, "train", *flags))
         weights.append((tmp_path / name / "policy.safetensors").read_bytes())
     assert "using 3 servers at" in result.stdout
     assert_same(*weights)

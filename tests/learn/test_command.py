@@ -21,7 +21,7 @@ def test_the_main_job_learns_cartpole(server, tmp_path):
     """The suite's only whole training. benchmarks/cartpole.py holds it to 475 on every seed."""
     variables = os.environ | {"ENVSERVER_ADDRESS": server.address}
     result = run("agentclient", "train", "--algo", "ppo", cwd=tmp_path, env=variables)
-    assert result.returncode == 0, result.stderr
+    assert_succeeds(result)
     first, *_, last = result.stdout.splitlines()
     assert f"using the server at {server.address}, over shm" in first
     assert "steps/s" in result.stdout

@@ -7,7 +7,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import agentclient
 from tests.learn.stored import rows, summary, weights
-from tests.servers import assert_one_clear_error
+from tests.servers import assert_one_clear_error, assert_succeeds, output_of
 
 
 def test_an_info_reaches_the_table_the_progress_line_and_the_evaluation(
@@ -21,12 +21,12 @@ def test_an_info_reaches_the_table_the_progress_line_and_the_evaluation(
     assert summary(tmp_path)["info"] == summary(tmp_path)["evaluation"]["info"] == means
     assert "is_success 0.5  house.doors 4  absent -" in result.stdout
     assert result.stderr.count("without a number for 'absent'") == 1
-    assert "is_success 0.5, house.doors 4" in other_learner.eval(tmp_path).stdout
+    assert "is_success 0.5, house.doors 4" in output_of(other_learner.eval(tmp_path))
     if learner.name == "agentclient":
         events = EventAccumulator(str(tmp_path)).Reload()
         for group in ("episodes", "evaluation"):
             assert events.Scalars(f"{group}/is_success")[-1].value == 0.5
-    assert other_learner.resume(tmp_path, "--steps", 60).returncode == 0
+    assert_succeeds(other_learner.resume(tmp_path, "--steps", 60))
     assert [each["absent"] for each in rows(tmp_path)] == [""] * 20
 
 
@@ -62,7 +62,7 @@ def test_the_best_policy_outlasts_worse_ones_and_a_callback_has_the_present_one(
     agentclient.train("plain", server=tasks.address, out=tmp_path, **settings)
     assert agentclient.load(tmp_path).predict([1]) == actions[160]
     assert agentclient.load(tmp_path, best=True).predict([1]) == max(actions.values())
-    shown = re.search(r"mean return (\S+)", learner.eval(tmp_path, "--best").stdout)[1]
+    shown = re.search(r"mean return (\S+)", output_of(learner.eval(tmp_path, "--best")))[1]
     assert float(shown) == pytest.approx(200 * max(actions.values()), abs=0.06)
 
 

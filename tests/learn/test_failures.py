@@ -4,11 +4,12 @@ import pytest
 
 import agentclient
 from tests.learn.stored import summary
+from tests.servers import assert_succeeds
 
 
 def test_each_distinct_traceback_is_shown_once_and_kept(learner, tmp_path):
     result = learner.train("buggy", tmp_path, steps=96, num_envs=1, learning_rate=1e-9)
-    assert result.returncode == 0, result.stderr
+    assert_succeeds(result)
     assert summary(tmp_path)["restarts"] > 20  # So both errors occur, but once in a million runs.
     for text in (result.stderr, (tmp_path / "tracebacks.txt").read_text()):
         assert text.count("Traceback (most recent call last)") == 2

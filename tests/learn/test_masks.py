@@ -7,7 +7,7 @@ from gymnasium import spaces
 import agentclient
 from agentclient.learn.masks import read_masks
 from tests.learn.stored import summary
-from tests.servers import assert_one_clear_error
+from tests.servers import assert_one_clear_error, output_of
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ def test_no_forbidden_action_is_taken_in_training_or_evaluation(
     result = learner.train(source, tmp_path, "--action-mask", *flags, **settings)
     assert (result.returncode, result.stderr) == (0, "")
     assert summary(tmp_path)["evaluation"]["episodes"] == 9
-    assert other_learner.eval(tmp_path).stdout.startswith("mean return")
+    assert output_of(other_learner.eval(tmp_path)).startswith("mean return")
 
 
 @pytest.mark.parametrize("source", ["info", "method"])

@@ -12,7 +12,7 @@ from tests.forked import run_forked
 from tests.learn.conftest import Learner
 from tests.learn.stored import rows, summary
 from tests.learn.tasks import Corridor, Scaled, TwoAims
-from tests.servers import BIN, ROOT, assert_one_clear_error
+from tests.servers import BIN, ROOT, assert_one_clear_error, assert_succeeds, output_of
 
 BRIEF = {"num_envs": 1, "steps": 12, "eval_episodes": 1}
 CORRIDOR, SCALED = (f"tests.learn.tasks:{name}" for name in ("Corridor", "Scaled"))
@@ -30,7 +30,7 @@ def test_a_run_of_classes_and_partials_goes_on_by_their_names(tmp_path):
     refused = run_forked("agentclient", "eval", tmp_path)
     assert_one_clear_error(refused, f"add: --env={CORRIDOR} '--wrapper={SCALED} factor=5'")
     resumed = run_forked("agentclient", "train", "--resume", tmp_path, "--steps", 24, *code)
-    assert resumed.returncode == 0, resumed.stderr
+    assert_succeeds(resumed)
     assert (returns(tmp_path), len(rows(tmp_path))) == ({30}, 8)
 
 
@@ -61,9 +61,9 @@ def test_an_id_that_the_program_registered_is_found(tmp_path, monkeypatch):
 def test_arguments_for_a_running_server_are_recorded_and_passed_again(tasks, tmp_path):
     python = Learner("agentclient", tasks.address)
     flags = ["--env-kwarg=length=4", "--env-kwarg=width=3", "--env-kwarg=name=aisle"]
-    assert python.train("corridor", tmp_path, *flags).returncode == 0
-    assert "mean return 40.0" in python.eval(tmp_path).stdout
-    assert "mean return 50.0" in python.eval(tmp_path, "--env-kwarg=length=5").stdout
+    assert_succeeds(python.train("corridor", tmp_path, *flags))
+    assert "mean return 40.0" in output_of(python.eval(tmp_path))
+    assert "mean return 50.0" in output_of(python.eval(tmp_path, "--env-kwarg=length=5"))
     again = {"server": tasks.address, "resume": tmp_path, "steps": 64, "eval_episodes": 1}
     with pytest.raises(agentclient.RunError, match=r"another environment.*length=5"):
         agentclient.train(env_kwargs={"length": 5}, **again)

@@ -14,7 +14,7 @@ import pytest
 import agentclient
 from tests.forked import run_forked
 from tests.learn.stored import rows, saved_steps, summary, weights
-from tests.servers import assert_one_clear_error, run
+from tests.servers import assert_one_clear_error, assert_succeeds, output_of, run
 
 HERE = Path(__file__).parent
 CLOSING_CHECKPOINT = 5  # A run begins with four files.
@@ -56,12 +56,12 @@ def test_a_kill_at_any_point_of_a_save_leaves_the_newest_policy_and_a_run_that_g
         if killed.returncode != -signal.SIGKILL:
             break
         if point == 1:  # Nothing was saved, so the same command starts afresh.
-            assert learner.train("plain", out).returncode == 0
+            assert_succeeds(learner.train("plain", out))
             continue
         stages.add(steps := saved_steps(out))
         assert_scores_as(learner.eval(out, "--episodes", 1), out / "checkpoint.safetensors")
         resumed = learner.resume(out, "--steps", steps + 16, "--workers", 1)
-        assert resumed.returncode == 0, resumed.stderr
+        assert_succeeds(resumed)
         assert summary(out)["steps"] == 2 * len(rows(out)) == steps + 16
         assert weights(out) == weights(out, "checkpoint")
     assert (killed.returncode, stages) == (0, {0, 32}), killed.stderr
@@ -73,7 +73,7 @@ def test_resuming_a_run_that_was_killed_before_its_last_policy_writes_that(
     signalled(tmp_path, signal.SIGKILL, CLOSING_CHECKPOINT + 1)
     trained = weights(tmp_path, "checkpoint")
     assert weights(tmp_path) != trained
-    assert other_learner.resume(tmp_path).returncode == 0
+    assert_succeeds(other_learner.resume(tmp_path))
     assert (weights(tmp_path), summary(tmp_path)["steps"]) == (trained, 32)
 
 
@@ -87,7 +87,7 @@ def test_no_number_of_interrupts_cuts_the_last_save_short(signalled, tmp_path, n
 @pytest.fixture(scope="module")
 def original(learner, tmp_path_factory):
     out = tmp_path_factory.mktemp("original")
-    assert learner.train("plain", out, gamma=0.5).returncode == 0
+    assert_succeeds(learner.train("plain", out, gamma=0.5))
     return out
 
 
@@ -104,7 +104,7 @@ def damaged(original, tmp_path):
 def test_a_config_that_was_cut_short_is_mended_from_the_checkpoint(learner, damaged):
     out = damaged("config.toml", lambda data: data[: data.index(b"gamma")])
     resumed = learner.resume(out, "--steps", 48)
-    assert resumed.returncode == 0, resumed.stderr
+    assert_succeeds(resumed)
     assert "using the checkpoint's copy" in resumed.stderr
     assert "gamma = 0.5\n" in (out / "config.toml").read_text()
     assert summary(out)["steps"] == 48
@@ -135,8 +135,8 @@ def test_a_stored_run_of_each_format_evaluates_and_resumes(learner, server, tmp_
     action = agentclient.load(stored).predict(np.array([1, 0, -0.5], np.float32))
     assert action == pytest.approx([{1: 0.2742068, 2: 0.2742065}[version]], abs=1e-6)
     before, commands = rows(stored), type(learner)(learner.name, server.address)
-    assert "mean return" in commands.eval(stored, "--episodes", 1).stdout
-    assert commands.resume(stored, "--steps", 1000).returncode == 0
+    assert "mean return" in output_of(commands.eval(stored, "--episodes", 1))
+    assert_succeeds(commands.resume(stored, "--steps", 1000))
     assert (summary(stored)["steps"], rows(stored)[: len(before)]) == (1000, before)
 
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.servers import ROOT, Server
+from tests.servers import ROOT, Server, output_of
 
 RELEASE = "ef872a7"
 
@@ -32,8 +32,7 @@ for name, module in list(sys.modules.items()):
         """Returns what the code printed, and fails if it imported anything of today's packages."""
         command = [sys.executable, "-c", self._program(code)]
         result = subprocess.run(command, capture_output=True, text=True, **self._options)
-        assert result.returncode == 0, result.stderr
-        return result.stdout
+        return output_of(result)
 
     def serve(self, *flags):
         program = self._program("import envserver.cli") + "envserver.cli.main()"
