@@ -68,6 +68,19 @@ def is_gone(pid):
         return True
 
 
+def freeze(pid):
+    """SIGSTOP alone is not enough: until one chosen thread gets a core, the others run on."""
+    process = psutil.Process(pid)
+    process.suspend()
+    eventually(lambda: all(_is_still(thread.id) for thread in process.threads()))
+
+
+def _is_still(thread_id):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return psutil.Process(thread_id).status() == psutil.STATUS_STOPPED
+    return True
+
+
 def eventually(condition, seconds=5):
     deadline = time.monotonic() + seconds
     while not condition():

@@ -16,7 +16,7 @@ import pytest
 
 import agentclient
 from tests.exact import assert_same_episodes
-from tests.servers import ROOT, Server, eventually, fake, is_gone
+from tests.servers import ROOT, Server, eventually, fake, freeze, is_gone
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def test_an_exception_between_two_steps_ends_the_worker(make, command_waits):
     env.call("raise_at_signal", int(signal.SIGUSR1))
     env.reset()
     env.step(0)
-    worker.suspend()
+    freeze(worker.pid)
     worker.send_signal(signal.SIGUSR1)
     (resuming := threading.Timer(0.2, worker.resume)).start()
     if not command_waits:
@@ -107,7 +107,7 @@ def test_a_client_that_forgets_to_close_frees_its_place_and_exits(lone):
 
 def test_a_frozen_server_is_given_up(lone):
     env = agentclient.make(lone.address, transport="grpc", timeout=1)
-    lone.process.send_signal(signal.SIGSTOP)
+    freeze(lone.process.pid)
     try:
         with pytest.raises(agentclient.ServerUnavailableError, match="has stopped answering"):
             env.reset()
@@ -233,7 +233,7 @@ env = agentclient.make({server.address!r}, env="Gadget", transport="grpc", timeo
 env.reset(), env.set_attr("delay", 0.5), print()
 print(env.step(1)[1])""")
     time.sleep(0.1)
-    process.send_signal(signal.SIGSTOP)
+    freeze(process.pid)
     time.sleep(5)
     process.send_signal(signal.SIGCONT)
     assert process.communicate(timeout=20)[0] == "1.0\n"

@@ -11,7 +11,7 @@ import pytest
 
 import agentclient
 from tests.fleet.conftest import OFFERS
-from tests.servers import BIN, Server, eventually, fake
+from tests.servers import BIN, Server, eventually, fake, freeze
 
 
 def frail(*flags):
@@ -85,7 +85,7 @@ def test_a_frozen_server_is_left_for_one_that_is_announced_later(tmp_path):
     with frail("--announce", tmp_path) as first:
         step = Stepper(envs := agentclient.make_vec(f"@{tmp_path}", 2, **options))
         with frail("--announce", tmp_path) as second:
-            first.process.send_signal(signal.SIGSTOP)
+            freeze(first.process.pid)
             assert step(5).failures == {0: 1, 1: 1}
             assert set(envs.addresses) == {second.address}
             first.process.kill(), second.process.kill()
