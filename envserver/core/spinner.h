@@ -31,7 +31,7 @@ class Spinner {
     if (briefly_too && spin_briefly(ready, start)) return true;
     if (start < rest_until_) return false;
     while (true) {
-      for (int look = 0; look < looks_per_yield_; ++look) {
+      for (int looks = briefly_too ? looks_per_yield_ : 1; looks > 0; --looks) {
         if (ready()) return true;
         relax();
       }

@@ -15,7 +15,8 @@ loses its core in the middle of one. So it adds up the time that goes that way, 
 too much it rests from this stage, for longer each time. A slow peer does that too.
 
 A yield that takes long has run another process, so the core is shared, perhaps with the peer. Then
-each look is followed by a yield, until one returns at once.
+each look is followed by a yield, until one returns at once. It always is for a worker whose driver
+sleeps, because that driver may wake on any core, and would wait there for the next yield.
 """
 
 from __future__ import annotations
@@ -62,7 +63,7 @@ class Spinner:
         if start < self._rest_until:
             return False
         while True:
-            for _ in self._looks:
+            for _ in self._looks if briefly_too else _ONE_LOOK:
                 if ready():
                     return True
             yielded = monotonic()

@@ -44,3 +44,12 @@ def test_brief_spins_that_cost_more_than_a_sleep_stay_rare(waits):
 
 def test_no_brief_spin_waits_for_a_peer_that_sleeps(waits):
     assert waits(10e-6, briefly_too=False) == 0
+
+
+@pytest.mark.parametrize(("peer_spins", "yields"), [(True, 0), (False, 8)])
+def test_a_peer_that_sleeps_is_offered_the_core_after_every_look(monkeypatch, peer_spins, yields):
+    offers, looks = [], iter([False] * 9 + [True])
+    monkeypatch.setattr(spinner, "monotonic", lambda: 0.0)
+    monkeypatch.setattr(spinner, "_yield_core", lambda: offers.append(1))
+    assert Spinner().spin(lambda: next(looks), peer_spins)
+    assert len(offers) == yields
