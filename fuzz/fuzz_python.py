@@ -27,6 +27,7 @@ with atheris.instrument_imports(include=["envserver"]):
     from envserver.wire.info_table import table_codec, tabulate
     from envserver.wire.layout import plan_layout, view_slots
     from envserver.wire.objects import CLIENT_PLAIN
+    from envserver.wire.sides import SidesCodec
     from envserver.wire.slot_codecs import tree_codec
     from envserver.wire.spaces import decode_space, encode_space
     from envserver.wire.step_socket import Parser
@@ -107,12 +108,15 @@ def core(data: bytes) -> None:
         assert_same(canonical(batched), canonical(expected))
     if (info := table_codec(tabulate([NUMBERS]), [1]).only_info(sides[:1])) is not None:
         assert_same(canonical(info), canonical(read_part(sides[0], 1).infos()[0]))
+    if (unpacked := compiled.SidesCodec(lambda _: None).unpack(sides[0])) is not None:
+        assert unpacked == SidesCodec().unpack(sides[0])
 
 
 def core_seeds() -> list[bytes]:
     infos = [NUMBERS, {"a": 0.5, "e": np.ones((2, 1), np.int8)}, {"a": -(2**40)}, {}]
     sides = [values.pack({"infos": [info]}) for info in infos]
     sides.append(values.pack({"table": [*tabulate([NUMBERS])]}))
+    sides.append(SidesCodec().pack(sides))
     return [b"\0" + first + MARK + second for first in sides for second in sides]
 
 

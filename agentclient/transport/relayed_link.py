@@ -13,6 +13,7 @@ from envserver.wire.link import FramePair
 from envserver.wire.messages import Parts, bundle, with_frame, within_limit
 from envserver.wire.turns import RESULT, SIDE, STEP
 
+_NO_FRAME = memoryview(b"")
 _FIRST_READY = pb.Commands(first_ready=True).SerializeToString()
 _FIRST_WAIT_MILLISECONDS = 50  # Before a lock step has the stream look at its deadline.
 
@@ -26,7 +27,7 @@ class RelayedLink:
         self.commands: list[Parts] = []  # Posted, and not yet flushed.
         self.locked: set[int] = set()  # Workers whose answer to a lock step has not been taken.
         self._max_message = max_message
-        self._actions: memoryview | None = None
+        self._actions = _NO_FRAME
 
     def fits(self, layout: pb.Layout) -> bool:
         return max(layout.action_size, layout.result_size) <= self._max_message
@@ -47,16 +48,22 @@ class RelayedLink:
 
     def post_all(self, turn: int) -> None:
         """The only turn that travels so is LOCK_STEP."""
-        self.stream.sides = None
-        self.stream.send((self._actions, ()))
+        stream = self.stream
+        stream.sides = None
+        if socket := stream.socket:
+            socket.send_lock_step(self._actions, b"")
+            if socket.messages or socket.broken:
+                stream.empty(socket)
+        else:
+            stream.send((self._actions, ()))
 
     def collect_all(self, deadline: float) -> Sequence[bytes] | None:
         stream = self.stream
         if stream.sides is None and not stream.results and (socket := stream.socket):
-            if socket.wait(_FIRST_WAIT_MILLISECONDS):
-                stream.sides = ()
-                return ()
-            stream.empty(socket)
+            if (rest := socket.wait(_FIRST_WAIT_MILLISECONDS)) is None:
+                stream.empty(socket)
+            else:
+                stream.sides = stream.unpack_sides(rest)
         if stream.sides is None:
             stream.wait_for(self._has_sides, deadline)
         if stream.sides and len(stream.sides) != len(self.frames):
@@ -79,7 +86,7 @@ class RelayedLink:
 
     def close(self) -> None:
         """The stream is the session's to close."""
-        self.frames, self._actions = [], None
+        self.frames, self._actions = [], _NO_FRAME
 
 
 class RelayedWorkerLink:

@@ -18,6 +18,7 @@ from agentclient.transport.connection import Connection
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.messages import PIECE_BYTES, Outgoing, serialize, unwrap, unwrap_piece
+from envserver.wire.sides import quickest_sides_codec
 from envserver.wire.step_socket import StepSocket
 from envserver.wire.waiting import Waker, poll_one
 
@@ -45,6 +46,7 @@ class Stream:
         # What has arrived:
         self.results: dict[int, pb.Result] = {}  # By worker.
         self.sides: Sequence[bytes] | None = None  # Of the last lock step, once its frame is here.
+        self.unpack_sides = quickest_sides_codec().unpack
         self._answers: collections.deque[pb.Reply] = collections.deque()
         self._frame: memoryview | None = None
         self._left_socket: int | None = None
@@ -85,7 +87,7 @@ class Stream:
 
     def _take_in(self, is_lock_step: bool, data: bytes) -> None:
         if is_lock_step:
-            self.sides = pb.Reply.FromString(data).sides[:] if data else ()
+            self.sides = self.unpack_sides(data)
             return
         match (reply := pb.Reply.FromString(data)).WhichOneof("kind"):
             case "results":
@@ -146,8 +148,8 @@ class Stream:
                 else:
                     self.give_up()
             elif socket := self.socket:
-                if socket.wait(1000 * min(left, _LONGEST_WAIT_SECONDS)):
-                    self.sides = ()
+                if (rest := socket.wait(1000 * min(left, _LONGEST_WAIT_SECONDS))) is not None:
+                    self.sides = self.unpack_sides(rest)
                 self.empty(socket)
             elif poll_one(self._waker.fileno(), deadline):  # A spin would starve gRPC's threads.
                 self._waker.drain()

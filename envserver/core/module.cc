@@ -6,6 +6,7 @@
 #include "info_batcher.h"
 #include "info_table.h"
 #include "plain_tower.cc"  // So that the module is one translation unit.
+#include "sides.h"
 #include "small_frames.h"
 #include "steady_step.h"
 #include "steppers.h"
@@ -41,6 +42,7 @@ Object create_module() {
   ADD(TransitionCodec, METHOD(TransitionCodec, put), METHOD(TransitionCodec, get));
   ADD(TableCodec, METHOD(TableCodec, pack), METHOD(TableCodec, only_info));
   ADD(InfoBatcher, METHOD(InfoBatcher, batch));
+  ADD(SidesCodec, METHOD(SidesCodec, pack), METHOD(SidesCodec, unpack));
   ADD(SmallFrames, METHOD(SmallFrames, send), METHOD(SmallFrames, receive));
   ADD(Tower, METHOD(Tower, forward), METHOD(Tower, backward));
   return module;

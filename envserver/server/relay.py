@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from time import monotonic
 
 from google.protobuf.message import DecodeError
@@ -15,6 +15,8 @@ from envserver.wire import envserver_pb2 as pb
 from envserver.wire.failures import failure
 from envserver.wire.link import LinkClosedError
 from envserver.wire.messages import Outgoing, Parts, bundle, with_frame, within_limit
+from envserver.wire.sides import quickest_sides_codec
+from envserver.wire.step_socket import StepSocket
 from envserver.wire.turns import COMMAND, LOCK_STEP, RESULT, STEP
 from envserver.wire.waiting import Waitable, sleep
 
@@ -29,6 +31,7 @@ class Relay:
         self._limit = session.resources.max_message
         self._deadlines: dict[int, float] = {}  # For each worker that owes a result.
         self._move_asked = False
+        self._sides = quickest_sides_codec()
         self._map_frames()
 
     def _map_frames(self) -> None:
@@ -37,7 +40,7 @@ class Relay:
 
     def replies(self, requests: Requests) -> Iterator[Outgoing]:
         """Answer requests until they end, or until one asks to move to the step socket."""
-        session, turns = self._session, self._session.link.turns
+        link = self._session.link
         while not self._move_asked:
             if self._deadlines:
                 yield from self._until_a_request_comes(requests.waitable())
@@ -46,18 +49,13 @@ class Relay:
             is_lock_step, data = taken
             if not is_lock_step and not self._is_lock_step(request := parse_request(data)):
                 if request.HasField("commands"):
-                    session.link.set_slow(requests.is_slow)
+                    link.set_slow(requests.socket is None)
                 yield from self._answer(request)
                 continue
             if self._deadlines or not self._may_lock_step:
                 raise invalid("a lock step needs idle workers, and frames within the limit")
-            session.link.set_slow(requests.is_slow)
-            turns.post_all(LOCK_STEP)
-            sides = turns.collect_all(deadline := monotonic() + session.timeout)
-            if sides is None or (sides and sum(map(len, sides)) > self._room_for(sides)):
-                yield from self._bundle(self._collect_each(deadline))
-                sides = ()
-            yield self._results, [pb.Reply(sides=sides).SerializeToString()] if sides else ()
+            link.set_slow(requests.socket is None)
+            yield from self._lock_steps(requests.socket)
 
     def take_move(self) -> bool:
         """Whether `replies` ended for a move."""
@@ -73,8 +71,23 @@ class Relay:
         self._actions[:] = data
         return True
 
-    def _room_for(self, sides: Sequence[bytes]) -> int:
-        return self._limit - len(self._results) - 8 * len(sides)
+    def _lock_steps(self, socket: StepSocket | None) -> Iterator[Outgoing]:
+        """Take one. On a step socket, answer it here, and go on while nothing else comes."""
+        turns, timeout, results = self._session.link.turns, self._session.timeout, self._results
+        pack, room = self._sides.pack, self._limit - len(results)
+        while True:
+            turns.post_all(LOCK_STEP)
+            sides = turns.collect_all(deadline := monotonic() + timeout)
+            if sides is None or len(rest := pack(sides)) > room:
+                yield from self._bundle(self._collect_each(deadline))
+                yield self._results, ()
+                return
+            if socket is None:
+                yield results, [rest]
+                return
+            socket.send_lock_step(results, rest)
+            if socket.messages or socket.broken or socket.wait(None) is None:
+                return
 
     def _collect_each(self, deadline: float) -> list[Parts]:
         """The Results of a lock step in which some worker has failed, or has much to say."""

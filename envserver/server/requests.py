@@ -16,7 +16,9 @@ from envserver.wire.waiting import Waitable, Waker
 
 
 class Requests(Protocol):
-    is_slow: bool  # A round trip takes much longer than waking a worker does.
+    @property
+    def socket(self) -> StepSocket | None:
+        """None for gRPC."""
 
     def take(self, actions: memoryview) -> Incoming | None:
         """Wait for the next, or for the end. A lock step's frame goes into `actions`."""
@@ -28,7 +30,7 @@ class Requests(Protocol):
 class GrpcRequests:
     """Reading in a second thread costs each step a hand-over, so that starts only on demand."""
 
-    is_slow = True
+    socket = None
 
     def __init__(self, stream: Iterator[bytes]) -> None:
         self._stream = stream
@@ -87,27 +89,25 @@ class _Reader(Waker):
 
 
 class SocketRequests:
-    is_slow = False
-
     def __init__(self, socket: StepSocket) -> None:
-        self._socket = socket
+        self.socket = socket
         self.fileno, self.drain = socket.fileno, socket.drain
 
     def take(self, actions: memoryview) -> Incoming | None:
-        socket = self._socket
+        socket = self.socket
         socket.frame = actions
         while not socket.messages:
             if socket.broken:
                 return None
-            if socket.wait(None):
-                return True, b""
+            if (rest := socket.wait(None)) is not None:
+                return True, rest
         return socket.messages.popleft()
 
     def waitable(self) -> Waitable:
         return self
 
     def ready(self) -> bool:
-        return bool(self._socket.messages or self._socket.broken)
+        return bool(self.socket.messages or self.socket.broken)
 
     def set_asleep(self, asleep: bool) -> None:
         """A socket wakes its reader by itself."""

@@ -126,12 +126,7 @@ class StepSocket(Parser):
         self._sent.append(message)
         self._sent_count += 1
         frame, parts = message
-        size = size_of(parts) if parts else 0
-        if frame is not None and len(frame) + size < _BUFFER_BYTES:  # The usual step.
-            if unsent := self._small_frames.send(frame, b"".join(parts)):
-                self._send_all([unsent])
-            return
-        header = HEADER.pack(0 if frame is None else len(frame) + 1, size)
+        header = HEADER.pack(0 if frame is None else len(frame) + 1, size_of(parts))
         if frame is None:
             self._send_all([header, *parts])
         elif self._locate and len(frame) >= _FILE_BYTES:
@@ -140,6 +135,16 @@ class StepSocket(Parser):
             self._send_all(parts)
         else:
             self._send_all([header, frame, *parts])
+
+    def send_lock_step(self, frame: memoryview, rest: bytes) -> None:
+        """As `send`, by a shorter way if the message is small."""
+        if len(frame) + len(rest) >= _BUFFER_BYTES:
+            self.send((frame, (rest,)))
+            return
+        self._sent.append((frame, (rest,)))
+        self._sent_count += 1
+        if unsent := self._small_frames.send(frame, rest):
+            self._send_all([unsent])
 
     def _send_all(self, buffers: Parts) -> None:
         if size_of(buffers) < _BUFFER_BYTES or len(buffers) > _MOST_BUFFERS:
@@ -172,23 +177,24 @@ class StepSocket(Parser):
             self.broken = error.strerror or str(error)
         return 0
 
-    def wait(self, milliseconds: float | None) -> bool:
-        """Read what arrives next. True if that is a frame alone, which then makes no message."""
+    def wait(self, milliseconds: float | None) -> bytes | None:
+        """Read what arrives next.
+
+        If that is just one small lock step, return what follows its frame, and add no message.
+        """
         if self._held or self._missing:
             if self._readable.poll(milliseconds):
                 self.drain()
-            return False
+            return None
         arrived = self._small_frames.receive(self.frame, milliseconds)
         if type(arrived) is bytes:
             self.count += 1
-            if arrived:
-                self.messages.append((True, arrived))
-            return not arrived
+            return arrived
         if type(arrived) is int:
             self.advance(arrived)
             if not arrived or self._missing:
                 self.drain()
-        return False
+        return None
 
     def drain(self) -> None:
         """Read what has arrived, without waiting."""

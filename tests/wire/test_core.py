@@ -149,9 +149,9 @@ def test_the_sanitisers_find_nothing_in_the_core(tmp_path):
         subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
         for name in ("libasan.so", "libstdc++.so")
     ]
-    tests = ["tests/wire/test_core.py", "tests/wire/test_step_socket.py"]
+    tests = [f"tests/wire/test_{name}.py" for name in ("core", "sides", "step_socket")]
     rerun(
-        [*CONFORMANCE, *tests, "-k", "shm or infos or damaged or tower or step_socket"],
+        [*CONFORMANCE, *tests, "-k", "shm or infos or damaged or tower or sides or step_socket"],
         tmp_path,
         PYTHONPATH=str(tmp_path),
         LD_PRELOAD=" ".join(runtimes),

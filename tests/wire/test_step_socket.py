@@ -77,7 +77,7 @@ def test_frames_that_the_socket_has_no_room_for_arrive_whole(sockets):
     with ThreadPoolExecutor() as pool, far.makefile("rb") as stream:
         arrived = pool.submit(lambda: time.sleep(0.05) or stream.read(len(expected)))
         for frame in frames:
-            sender.send((memoryview(bytearray(frame)), ()))
+            sender.send_lock_step(memoryview(bytearray(frame)), b"")
         assert arrived.result() == expected
 
 
@@ -86,7 +86,7 @@ def test_a_closed_connection_breaks_the_socket_and_raises_nothing(sockets, sends
     near, far = sockets
     near.frame = memoryview(bytearray(4))
     far.close()
-    assert not (near.send((near.frame, ())) if sends else near.wait(None))
+    assert not (near.send_lock_step(near.frame, b"") if sends else near.wait(None))
     assert near.broken
 
 
@@ -97,7 +97,18 @@ def test_frames_alone_are_counted_once_each_however_they_arrive(sockets, cuts):
     receiver.frame, alone = memoryview(bytearray(4)), 0
     for start, end in zip((0, *cuts), (*cuts, len(data)), strict=True):
         far.sendall(data[start:end])
-        alone += receiver.wait(1000)
-    alone += receiver.wait(0)  # The read that ends a cut message takes nothing more.
+        alone += receiver.wait(1000) == b""
+    alone += receiver.wait(0) == b""  # The read that ends a cut message takes nothing more.
     assert alone + len(receiver.messages) == receiver.count == 2
     assert receiver.frame == b"efgh"
+
+
+@pytest.mark.parametrize("size", [4, 70_000])
+def test_a_lock_step_arrives_with_its_rest_and_is_kept_to_be_sent_again(sockets, size):
+    sender, far = sockets
+    receiver, frame = StepSocket(far, 1, LIMIT), memoryview(bytearray(b"f" * size))
+    receiver.frame = memoryview(bytearray(size))
+    sender.send_lock_step(frame, b"rest")
+    rest = receiver.wait(1000) or receiver.messages.popleft()[1]
+    assert (receiver.frame, rest, receiver.count) == (frame, b"rest", 1)
+    assert (sender.lost(0), sender.lost(1)) == ([(frame, (b"rest",))], [])
