@@ -103,9 +103,10 @@ def core(data: bytes) -> None:
     if not data:
         return
     counts, sides = [1 + (data[0] & 1), 1 + (data[0] >> 1 & 1)], data[1:].partition(MARK)[::2]
-    if (batched := compiled.InfoBatcher(counts).batch(sides)) is not None:
-        expected = batch_infos([*map(read_part, sides, counts)], sum(counts))
-        assert_same(canonical(batched), canonical(expected))
+    for workers in (1, 2):
+        if (batched := compiled.InfoBatcher(counts[:workers]).batch(sides[:workers])) is not None:
+            parts = [*map(read_part, sides, counts[:workers])]
+            assert_same(canonical(batched), canonical(batch_infos(parts, sum(counts[:workers]))))
     if (info := table_codec(tabulate([NUMBERS]), [1]).only_info(sides[:1])) is not None:
         assert_same(canonical(info), canonical(read_part(sides[0], 1).infos()[0]))
     if (unpacked := compiled.SidesCodec(lambda _: None).unpack(sides[0])) is not None:
@@ -116,6 +117,7 @@ def core_seeds() -> list[bytes]:
     infos = [NUMBERS, {"a": 0.5, "e": np.ones((2, 1), np.int8)}, {"a": -(2**40)}, {}]
     sides = [values.pack({"infos": [info]}) for info in infos]
     sides.append(values.pack({"table": [*tabulate([NUMBERS])]}))
+    sides.append(values.pack({"batched_infos": {"a": np.ones(2), "_a": np.ones(2, bool)}}))
     sides.append(SidesCodec().pack(sides))
     return [b"\0" + first + MARK + second for first in sides for second in sides]
 

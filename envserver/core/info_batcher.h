@@ -22,6 +22,8 @@ class InfoBatcher {
   Object batch(PyObject* given) try {
     const Items sides(given);
     decline_unless(sides.size() == counts_.size());
+    if (Packed side(to_bytes(sides[0])); sides.size() == 1 && side.skip(kNativeStart))
+      return read_native(side);
     columns_.clear();
     for (std::size_t i = 0, row = 0; i < sides.size(); row += counts_[i++])
       read_side(Packed(to_bytes(sides[i])), row, counts_[i]);
@@ -34,6 +36,11 @@ class InfoBatcher {
 
  private:
   static constexpr std::size_t kMostKeys = 256, kMostAxes = 8;
+  static constexpr std::string_view kArrayStart{"\x94\xC7\x00\x02", 4};
+  static constexpr std::string_view kScalarStart{"\x93\xC7\x00\x03", 4};
+  static constexpr std::string_view kNativeStart{
+      "\x81\xAD"
+      "batched_infos"};
 
   struct Number {
     int type;
@@ -74,6 +81,24 @@ class InfoBatcher {
   static constexpr std::string_view kNameByTag[] = {
       "", "|b1", "<i8", "<f8", "", "|i1", "<i2", "<i4", "", "|u1", "<u2", "<u4", "<u8", "<f4"};
 
+  // A native vector has batched its infos itself.
+  static Object read_native(Packed side) {
+    Object infos(PyDict_New());
+    for (std::size_t left = side.map(); left > 0; --left) {
+      const std::string_view key = side.text();
+      decline_unless(side.skip(kArrayStart));
+      const Number number = named(side.text());
+      std::vector<npy_intp> shape = read_shape(side);
+      const std::string_view data = read_data(side, number, shape);
+      const Object array(
+          PyArray_SimpleNew(static_cast<int>(shape.size()), shape.data(), number.type));
+      std::memcpy(PyArray_DATA(as_array(array)), data.data(), data.size());
+      set(infos, key, array);
+    }
+    decline_unless(side.empty());
+    return infos;
+  }
+
   void read_side(Packed side, std::size_t first, std::size_t count) {
     if (side.empty()) return;
     decline_unless(side.map() == 1);
@@ -109,21 +134,14 @@ class InfoBatcher {
   }
 
   void read_entry(Packed& side, std::size_t row) {
-    using namespace std::string_view_literals;
     const std::string_view key = side.text();
     Cell cell{row, kByTag[2], {}};
     std::vector<npy_intp> shape;
-    const bool is_array = side.skip("\x94\xC7\x00\x02"sv);
-    if (is_array || side.skip("\x93\xC7\x00\x03"sv)) {
+    if (const bool is_array = side.skip(kArrayStart); is_array || side.skip(kScalarStart)) {
       cell.number = named(side.text());
-      std::size_t size = cell.number.size;
-      for (std::size_t left = is_array ? side.list() : 0; left > 0; --left) {
-        const std::int64_t length = shape.emplace_back(side.integer());
-        decline_unless(length > 0 && !__builtin_mul_overflow(size, length, &size));
-      }
-      cell.data = side.bytes();
-      decline_unless(cell.data.size() == size && shape.size() <= kMostAxes &&
-                     (is_array ? !shape.empty() : cell.number.type != NPY_BOOL));
+      decline_unless(is_array || cell.number.type != NPY_BOOL);
+      if (is_array) shape = read_shape(side);
+      cell.data = read_data(side, cell.number, shape);
     } else if (side.skip("\xCB")) {
       cell.number = kByTag[3], cell.bits = side.big_endian(8);
     } else if (const bool is_true = side.skip("\xC3"); is_true || side.skip("\xC2")) {
@@ -132,6 +150,24 @@ class InfoBatcher {
       cell.bits = side.integer();
     }
     column(key, std::move(shape), row).cells.push_back(cell);
+  }
+
+  static std::vector<npy_intp> read_shape(Packed& side) {
+    const std::size_t axes = side.list();
+    decline_unless(axes > 0 && axes <= kMostAxes);
+    std::vector<npy_intp> shape(axes);
+    for (npy_intp& length : shape) length = side.integer();
+    return shape;
+  }
+
+  static std::string_view read_data(Packed& side, Number number,
+                                    const std::vector<npy_intp>& shape) {
+    std::size_t size = number.size;
+    for (const npy_intp length : shape)
+      decline_unless(length > 0 && !__builtin_mul_overflow(size, length, &size));
+    const std::string_view data = side.bytes();
+    decline_unless(data.size() == size);
+    return data;
   }
 
   static Number named(std::string_view dtype) {
@@ -189,11 +225,11 @@ class InfoBatcher {
         store(into, static_cast<std::int64_t>(as_double(cell)));
       }
     }
-    set(infos, std::string(column.key), values);
+    set(infos, column.key, values);
     set(infos, '_' + std::string(column.key), mask);
   }
 
-  static void set(PyObject* infos, const std::string& key, PyObject* value) {
+  static void set(PyObject* infos, std::string_view key, PyObject* value) {
     PyObject* name = PyUnicode_FromStringAndSize(key.data(), static_cast<Py_ssize_t>(key.size()));
     if (!name) PyErr_Clear(), throw Declined();
     if (PyDict_SetItem(infos, Object(name), value) < 0) throw PythonError();

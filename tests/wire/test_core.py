@@ -31,6 +31,10 @@ KINDS = st.one_of(
     DTYPES.map(lambda dtype: arrays.from_dtype(np.dtype(dtype)).map(dtype)),
     st.builds(arrays.arrays, DTYPES, st.sampled_from([(), (0,), (2,), (2, 1)])),
 )
+NATIVE_INFOS = st.dictionaries(
+    st.sampled_from(["a", "b", "_a", "é"]),
+    arrays.arrays(DTYPES, st.sampled_from([(1,), (2,), (2, 3)])),
+)
 
 
 @st.composite
@@ -66,9 +70,25 @@ def test_the_core_takes_the_infos_of_toy_text_and_mujoco():
         assert compiled.InfoBatcher([2]).batch([side_of(infos)]) is not None
 
 
-@given(workers_infos(), st.randoms())
-def test_a_damaged_side_message_is_declined_or_read_as_python_reads_it(infos, chance):
-    side = bytearray(side_of(infos[0]) or b"\x80")
+@given(NATIVE_INFOS)
+def test_the_core_takes_a_native_vectors_infos_as_they_are(infos):
+    found = compiled.InfoBatcher([2]).batch([values.pack({"batched_infos": infos})])
+    assert_same(found, infos)
+    assert all(each.flags.writeable for each in found.values())
+
+
+@pytest.mark.parametrize(
+    "other", [1.5, {"r": np.ones(2)}, np.ones(()), np.ones(0), np.ones(2, "O")]
+)
+def test_the_core_declines_other_native_infos(other):
+    side = values.pack({"batched_infos": {"a": np.ones(2), "b": other}})
+    assert compiled.InfoBatcher([2]).batch([side]) is None
+
+
+@given(workers_infos(), st.none() | NATIVE_INFOS, st.randoms())
+def test_a_damaged_side_message_is_declined_or_read_as_python_reads_it(infos, native, chance):
+    whole = values.pack({"batched_infos": native}) if native else side_of(infos[0])
+    side = bytearray(whole or b"\x80")
     side[chance.randrange(len(side))] = chance.randrange(256)
     side, count = bytes(side[: chance.choice([None, chance.randrange(len(side))])]), len(infos[0])
     if side and (batched := compiled.InfoBatcher([count]).batch([side])) is not None:
