@@ -98,13 +98,19 @@ def canonical(value: Any) -> Any:
     )
 
 
+def table_side(rows: int) -> bytes:
+    return values.pack({"table": [*tabulate([NUMBERS] * rows)]})
+
+
 def core(data: bytes) -> None:
     """The first byte gives two workers' numbers of rows, and a mark divides their side messages."""
     if not data:
         return
     counts, sides = [1 + (data[0] & 1), 1 + (data[0] >> 1 & 1)], data[1:].partition(MARK)[::2]
     for workers in (1, 2):
-        if (batched := compiled.InfoBatcher(counts[:workers]).batch(sides[:workers])) is not None:
+        batch = compiled.InfoBatcher(counts[:workers]).batch
+        batch([table_side(count) for count in counts[:workers]])  # So that it knows a form.
+        if (batched := batch(sides[:workers])) is not None:
             parts = [*map(read_part, sides, counts[:workers])]
             assert_same(canonical(batched), canonical(batch_infos(parts, sum(counts[:workers]))))
     if (info := table_codec(tabulate([NUMBERS]), [1]).only_info(sides[:1])) is not None:
@@ -116,7 +122,7 @@ def core(data: bytes) -> None:
 def core_seeds() -> list[bytes]:
     infos = [NUMBERS, {"a": 0.5, "e": np.ones((2, 1), np.int8)}, {"a": -(2**40)}, {}]
     sides = [values.pack({"infos": [info]}) for info in infos]
-    sides.append(values.pack({"table": [*tabulate([NUMBERS])]}))
+    sides.append(table_side(1))
     sides.append(values.pack({"batched_infos": {"a": np.ones(2), "_a": np.ones(2, bool)}}))
     sides.append(SidesCodec().pack(sides))
     return [b"\0" + first + MARK + second for first in sides for second in sides]

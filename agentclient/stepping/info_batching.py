@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envserver.core import compiled
-from envserver.wire.info_table import Table, table_codec
+from envserver.wire.info_table import Table, TableCodec, table_codec
 
 _REALS = {int, float, np.float64}
 
@@ -47,13 +47,16 @@ class InfoBatcher:
 
     def __init__(self, counts: list[int]) -> None:
         self._counts = counts
+        self._codec: TableCodec | None = None
         # None for a form that it does not know.
         self.batch: Callable[[Sequence[bytes]], dict[str, Any] | None]
         self.batch = compiled.InfoBatcher(counts).batch if compiled else lambda sides: None
 
     def learn(self, parts: list[Part]) -> None:
-        if not compiled and (table := parts[0].side.get("table")):
-            self.batch = table_codec(table, self._counts).batcher()
+        if compiled or not (table := parts[0].side.get("table")):
+            return
+        if (codec := table_codec(table, self._counts)) is not self._codec:
+            self._codec, self.batch = codec, codec.batcher()
 
 
 def batch_infos(

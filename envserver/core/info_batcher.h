@@ -5,8 +5,7 @@
 #include <cmath>
 #include <string>
 
-#include "packed.h"
-#include "slot.h"
+#include "table_batcher.h"
 
 namespace envserver::core {
 
@@ -16,20 +15,23 @@ class InfoBatcher {
 
   explicit InfoBatcher(const Items& given) {
     for (PyObject* count : Items(given[0])) total_ += counts_.emplace_back(to_size(count));
-    require(std::count(counts_.begin(), counts_.end(), 0) == 0, "a row or more for each worker");
+    require(total_ && std::count(counts_.begin(), counts_.end(), 0) == 0,
+            "workers with a row or more each");
   }
 
   Object batch(PyObject* given) try {
     const Items sides(given);
     decline_unless(sides.size() == counts_.size());
+    if (last_form_ && last_form_->knows(sides)) return last_form_->batch(sides);
     if (sides.size() == 1) {
       if (Packed side(to_bytes(sides[0])); side.skip(kNativeStart)) return read_native(side);
     }
-    columns_.clear();
+    columns_.clear(), tables_.clear();
     for (std::size_t i = 0, row = 0; i < sides.size(); row += counts_[i++])
       read_side(Packed(to_bytes(sides[i])), row, counts_[i]);
     Object infos(PyDict_New());
     for (const Column& column : columns_) add(infos, column);
+    if (are_all_tables_of_one_form()) last_form_.emplace(sides, tables_, infos);
     return infos;
   } catch (const Declined&) {
     return none();
@@ -43,10 +45,6 @@ class InfoBatcher {
       "\x81\xAD"
       "batched_infos"};
 
-  struct Number {
-    int type;
-    std::size_t size;
-  };
   struct Cell {
     std::size_t row;
     Number number;
@@ -63,24 +61,15 @@ class InfoBatcher {
     std::vector<Cell> cells;
   };
 
-  // By the tags of envserver/wire/slot_codecs.py. Gymnasium batches `np.bool_` as objects.
-  static constexpr Number kByTag[] = {{},
-                                      {NPY_BOOL, 1},
-                                      {NPY_INT64, 8},
-                                      {NPY_FLOAT64, 8},
-                                      {},
-                                      {NPY_INT8, 1},
-                                      {NPY_INT16, 2},
-                                      {NPY_INT32, 4},
-                                      {NPY_INT64, 8},
-                                      {NPY_UINT8, 1},
-                                      {NPY_UINT16, 2},
-                                      {NPY_UINT32, 4},
-                                      {NPY_UINT64, 8},
-                                      {NPY_FLOAT32, 4},
-                                      {NPY_FLOAT64, 8}};
+  // By the same tags as `kNumberByTag`.
   static constexpr std::string_view kNameByTag[] = {
       "", "|b1", "<i8", "<f8", "", "|i1", "<i2", "<i4", "", "|u1", "<u2", "<u4", "<u8", "<f4"};
+
+  bool are_all_tables_of_one_form() const {
+    const auto is_alike = [&](const Table& table) { return table.has_form_of(tables_[0]); };
+    return tables_.size() == counts_.size() &&
+           std::all_of(tables_.begin(), tables_.end(), is_alike);
+  }
 
   // A native vector has batched its infos itself.
   static Object read_native(Packed side) {
@@ -104,7 +93,7 @@ class InfoBatcher {
     if (side.empty()) return;
     decline_unless(side.map() == 1);
     if (const std::string_view name = side.text(); name == "table") {
-      read_table(side, first, count);
+      add_cells(tables_.emplace_back(side, count), first, count);
     } else {
       decline_unless(name == "infos" && side.list() == count);
       for (std::size_t row = first; row < first + count; ++row) {
@@ -114,29 +103,21 @@ class InfoBatcher {
     decline_unless(side.empty());
   }
 
-  void read_table(Packed& side, std::size_t first, std::size_t count) {
-    decline_unless(side.list() == 3);
-    std::vector<std::string_view> keys;
-    for (std::size_t left = side.list(); left > 0; --left) keys.push_back(side.text());
-    const std::string_view tags = side.bytes(), data = side.bytes();
-    std::size_t width = 0, offset = 0;
-    for (const std::uint8_t tag : tags) {
-      decline_unless(tag < std::size(kByTag) && kByTag[tag].size);
-      width += kByTag[tag].size;
-    }
-    decline_unless(width && keys.size() == tags.size() && data.size() == count * width);
-    for (std::size_t i = 0; i < keys.size(); ++i) {
-      const Number number = kByTag[static_cast<std::uint8_t>(tags[i])];
-      std::vector<Cell>& cells = column(keys[i], {}, first).cells;
-      for (std::size_t row = 0; row < count; ++row)
-        cells.push_back({first + row, number, data.substr(row * width + offset, number.size)});
+  void add_cells(const Table& table, std::size_t first, std::size_t count) {
+    for (std::size_t key = 0, offset = 0; key < table.keys.size(); ++key) {
+      const Number number = table.number(key);
+      std::vector<Cell>& cells = column(table.keys[key], {}, first).cells;
+      for (std::size_t row = 0; row < count; ++row) {
+        const std::string_view data = table.data.substr(row * table.width + offset, number.size);
+        cells.push_back({first + row, number, data});
+      }
       offset += number.size;
     }
   }
 
   void read_entry(Packed& side, std::size_t row) {
     const std::string_view key = side.text();
-    Cell cell{row, kByTag[2], {}};
+    Cell cell{row, kNumberByTag[2], {}};
     std::vector<npy_intp> shape;
     if (const bool is_array = side.skip(kArrayStart); is_array || side.skip(kScalarStart)) {
       cell.number = named(side.text());
@@ -144,9 +125,9 @@ class InfoBatcher {
       if (is_array) shape = read_shape(side);
       cell.data = read_data(side, cell.number, shape);
     } else if (side.skip("\xCB")) {
-      cell.number = kByTag[3], cell.bits = side.big_endian(8);
+      cell.number = kNumberByTag[3], cell.bits = side.big_endian(8);
     } else if (const bool is_true = side.skip("\xC3"); is_true || side.skip("\xC2")) {
-      cell.number = kByTag[1], cell.bits = is_true;
+      cell.number = kNumberByTag[1], cell.bits = is_true;
     } else {
       cell.bits = side.integer();
     }
@@ -174,7 +155,7 @@ class InfoBatcher {
   static Number named(std::string_view dtype) {
     const auto* found = std::find(std::begin(kNameByTag), std::end(kNameByTag), dtype);
     decline_unless(!dtype.empty() && found != std::end(kNameByTag));
-    return kByTag[found - kNameByTag];
+    return kNumberByTag[found - kNameByTag];
   }
 
   // The column for a value of `row`. Rows come in order, so one that is there repeats its key.
@@ -238,7 +219,9 @@ class InfoBatcher {
 
   std::vector<std::size_t> counts_;
   std::size_t total_ = 0;
-  std::vector<Column> columns_;
+  std::vector<Column> columns_;  // These two point into the sides of one call.
+  std::vector<Table> tables_;
+  std::optional<TableBatcher> last_form_;
 };
 
 }  // namespace envserver::core

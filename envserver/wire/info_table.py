@@ -80,7 +80,7 @@ class TableCodec:
             return None
 
     def batcher(self) -> Callable[[Sequence[bytes]], dict[str, Any] | None]:
-        """It batches the workers' infos as Gymnasium does. The core has InfoBatcher instead."""
+        """It batches the workers' infos as Gymnasium does. The core has TableBatcher instead."""
         memory = memoryview(bytearray(self._data_size))
         records = np.frombuffer(memory, _record(self._tags))
         fields: Any = records.dtype.names
