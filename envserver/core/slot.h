@@ -3,15 +3,11 @@
 
 #include <cstring>
 
-#include "binding.h"
+#include "contiguous.h"
 #include "large_blocks.h"
-#include "streaming.h"
+#include "uncached_copy.h"
 
 namespace envserver::core {
-
-inline PyArrayObject* as_array(PyObject* object) {
-  return reinterpret_cast<PyArrayObject*>(object);
-}
 
 // Where a NumPy scalar of a fixed size of up to 8 bytes keeps its value.
 inline const void* scalar_data(PyObject* scalar) {
@@ -59,7 +55,7 @@ class Slot {
   bool put_array(std::size_t index, PyObject* value) const {
     if (!fits(value, 0)) return false;
     const Object dense = contiguous(value);
-    stream(row(index), PyArray_BYTES(as_array(dense)), row_size_);
+    copy_uncached(row(index), PyArray_BYTES(as_array(dense)), row_size_);
     return true;
   }
 
@@ -77,7 +73,7 @@ class Slot {
         first + count_ > total)
       return false;
     const Object dense = contiguous(batch);
-    stream(data_, PyArray_BYTES(as_array(dense)) + first * row_size_, count_ * row_size_);
+    copy_uncached(data_, PyArray_BYTES(as_array(dense)) + first * row_size_, count_ * row_size_);
     return true;
   }
 
@@ -102,11 +98,6 @@ class Slot {
  private:
   static Object cast(PyArrayObject* array, PyObject* dtype) {
     return Object(PyArray_CastToType(array, reinterpret_cast<PyArray_Descr*>(Py_NewRef(dtype)), 0));
-  }
-
-  static Object contiguous(PyObject* array) {
-    if (PyArray_IS_C_CONTIGUOUS(as_array(array))) return Object::borrow(array);
-    return Object(PyArray_NewCopy(as_array(array), NPY_CORDER));
   }
 
   // Whether `value` is an array of our dtype, with a row's shape after its `leading` axes.
@@ -139,7 +130,7 @@ class Slot {
       ~Borrowed() { Py_XDECREF(PyDataMem_SetHandler(usual_handler)); }
     } const borrowed{Object(PyDataMem_SetHandler(large_blocks_))};
     Object made = allocate(axis);
-    stream(PyArray_BYTES(as_array(made)), data_, size);
+    copy_uncached(PyArray_BYTES(as_array(made)), data_, size);
     return made;
   }
 

@@ -51,17 +51,42 @@ def side_of(infos):
     return values.pack({"table": [*table]} if table else {"infos": infos}) if any(infos) else b""
 
 
-@settings(max_examples=300)
-@given(workers_infos())
-def test_the_core_batches_infos_as_python_does_or_declines(infos):
-    sides, counts = [*map(side_of, infos)], [*map(len, infos)]
-    batched = compiled.InfoBatcher(counts).batch(sides)
+def batched_in_python(sides, counts):
     read = SideReader(CLIENT_PLAIN).read
     parts = [
         Part(range(n), read(side, n) if side else {}) for side, n in zip(sides, counts, strict=True)
     ]
-    if batched is not None:
-        assert_same(batched, batch_infos(parts, sum(counts)))
+    return batch_infos(parts, sum(counts))
+
+
+@settings(max_examples=300)
+@given(workers_infos())
+def test_the_core_batches_infos_as_python_does_or_declines(infos):
+    sides, counts = [*map(side_of, infos)], [*map(len, infos)]
+    batch = compiled.InfoBatcher(counts).batch
+    for _ in range(2):  # The second time, it may know their form.
+        if (batched := batch(sides)) is not None:
+            assert_same(batched, batched_in_python(sides, counts))
+
+
+def test_the_core_follows_infos_whose_form_changes():
+    forms = [
+        lambda n: {"a": n, "b": np.float32(n), "c": n % 2 == 0},
+        lambda n: {"a": n / 2, "b": np.float32(n), "c": n % 2 == 0},
+        lambda n: {"b": n, "a": np.float32(n), "c": n % 2 == 0},
+        lambda n: {"a": n},
+        lambda n: {},
+    ]
+    batch, numbers = compiled.InfoBatcher([2, 1]).batch, itertools.count()
+    results = []
+    for first, second in itertools.product(forms, repeat=2):
+        for pair in [(forms[0], forms[0]), (first, second), (first, second)]:
+            infos = [pair[row // 2](next(numbers)) for row in range(3)]
+            sides = [side_of(infos[:2]), side_of(infos[2:])]
+            results.append((batch(sides), batched_in_python(sides, [2, 1])))
+    batched = [pair for pair in results if pair[0] is not None]
+    assert len(batched) > 60
+    assert_same(*zip(*batched, strict=True))
 
 
 def test_the_core_takes_the_infos_of_toy_text_and_mujoco():
@@ -92,9 +117,10 @@ def test_a_damaged_side_message_is_declined_or_read_as_python_reads_it(infos, na
     side = bytearray(whole or b"\x80")
     side[chance.randrange(len(side))] = chance.randrange(256)
     side, count = bytes(side[: chance.choice([None, chance.randrange(len(side))])]), len(infos[0])
-    if side and (batched := compiled.InfoBatcher([count]).batch([side])) is not None:
-        part = Part(range(count), SideReader(CLIENT_PLAIN).read(side, count))
-        assert_same(batched, batch_infos([part], count))
+    batch = compiled.InfoBatcher([count]).batch
+    batch([whole])
+    if side and (batched := batch([side])) is not None:
+        assert_same(batched, batched_in_python([side], [count]))
 
 
 @pytest.mark.parametrize("infos", [[{"a": 0.5, "b": 0}], [{"a": 0.5, "b": 0}, {}]])
@@ -112,6 +138,14 @@ def test_the_core_copies_a_batch_of_any_size_between_any_two_places(size, into, 
     columns = compiled.Columns([memory[into : into + size]])
     assert columns.fill([memory[source : source + size]], 0, size)
     assert_same(memory, expected)
+
+
+@given(DTYPES, st.integers(1, 9), st.integers(1, 10), st.sampled_from([1, 2, -1, -3]))
+def test_the_core_copies_a_transposed_batch_in_order(dtype, rows, columns, stride):
+    batch = np.arange(300).astype(dtype).reshape(10, 30)[:columns, ::stride].T[:rows]
+    slot = np.zeros((rows, columns), dtype)
+    assert compiled.Columns([slot]).fill([batch], 0, rows)
+    assert_same(slot, batch.copy())
 
 
 def test_a_large_copy_takes_the_memory_of_one_that_was_freed_and_of_no_other():

@@ -14,7 +14,7 @@
 namespace envserver::core {
 
 // The two ranges may overlap.
-inline void stream(char* into, const char* from, std::size_t size) {
+inline void copy_uncached(char* into, const char* from, std::size_t size) {
 #if defined(__SSE2__)
   constexpr std::size_t kLeastBytes = 4096, kCacheLine = 64;
   const auto address = [](const char* at) { return reinterpret_cast<std::uintptr_t>(at); };
