@@ -150,7 +150,10 @@ class Worker:
         self.commands.build(Loader(self.plan, program))
 
     def _keep_large_blocks(self) -> None:
-        """An environment with results this large is likely to allocate such arrays at each step."""
+        """An environment with results this large is likely to allocate such arrays at each step.
+
+        `mallopt` would keep all that a simulator frees, and that counts against its memory limit.
+        """
         if compiled and self.commands.shape.layout.result_size >= compiled.LARGE_BLOCK_BYTES:
             compiled.keep_large_blocks()
 
