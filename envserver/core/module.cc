@@ -39,8 +39,8 @@ Object create_module() {
       METHOD(Turns, ready), METHOD(Turns, gone), METHOD(Turns, turn), METHOD(Turns, take),
       METHOD(Turns, message), METHOD(Turns, drain), METHOD(Turns, close), METHOD(Turns, set_asleep),
       METHOD(Turns, wait), METHOD(Turns, collect_all), METHOD(Turns, await_turn),
-      METHOD(Turns, answer), METHOD(Turns, share_cores), METHOD(Turns, spins),
-      METHOD(Turns, gave_way), METHOD(Turns, driver_cpu), METHOD(Turns, answer_lock_steps));
+      METHOD(Turns, answer), METHOD(Turns, spins), METHOD(Turns, gave_way),
+      METHOD(Turns, driver_cpu), METHOD(Turns, answer_lock_steps));
   ADD(Columns, METHOD(Columns, fill), METHOD(Columns, copies));
   ADD(RowWriter, METHOD(RowWriter, write));
   ADD(BatchWriter, METHOD(BatchWriter, write));

@@ -45,18 +45,21 @@ class Spinner {
   }
 
   // As `spin`, for an end that shares its core with those that it waits for.
-  template <class Ready, class InTheWay>
-  bool give_way(Ready ready, InTheWay is_in_the_way) {
+  template <class Ready, class InTheWay, class Asleep>
+  bool give_way(Ready ready, InTheWay is_in_the_way, Asleep are_peers_asleep) {
     const double start = now();
-    if (start < rest_until_) return ready();
-    for (int refusals = 0; !ready();) {
+    if (ready() || start < rest_until_) return ready();
+    int offers = 0;
+    do {
+      if (++offers > kMostOffers) {
+        const double time = now();
+        return note_waste(time, std::max(time - start, kRefusalWaste)), false;
+      }
       sched_yield();
-      const double time = now();
-      if (time - start > kSpinSeconds) return note_waste(time, time - start), ready();
-      if (is_in_the_way() && ++refusals > kMostRefusals)
-        return note_waste(time, kRefusalWaste), false;
-    }
-    return true;
+    } while (is_in_the_way());
+    if (const double time = now(); time - start > kSpinSeconds && are_peers_asleep())
+      note_waste(time, time - start);
+    return spin(ready, false);
   }
 
  private:
@@ -66,7 +69,7 @@ class Spinner {
   static constexpr double kForgivenShare = 0.1, kShortestRest = 0.02, kLongestRest = 0.64;
   static constexpr double kHandOverSeconds = 3e-6;
   static constexpr int kLooksPerYield = 1000;
-  static constexpr int kMostRefusals = 3;
+  static constexpr int kMostOffers = 4;
   static constexpr double kRefusalWaste = 100e-6;
 
   static void relax() {

@@ -43,16 +43,17 @@ class Turns {
   static constexpr std::size_t kInline = kMailboxBytes - sizeof(std::uint64_t);
 
   // It owns neither the memory, which holds a Header, nor the descriptors.
-  Turns(void* memory, std::size_t workers, int spill, int pipe, std::size_t max_message)
+  Turns(void* memory, std::size_t workers, std::size_t cores, int spill, int pipe,
+        std::size_t max_message)
       : memory_(static_cast<std::uint8_t*>(memory)),
         header_(workers),
         workers_(workers),
+        cores_(cores),
         spill_(spill),
         pipe_(pipe),
         max_message_(max_message) {}
 
   std::size_t workers() const { return workers_; }
-  void share_cores(std::size_t cores) { cores_ = cores; }
   bool gave_way() const { return gave_way_; }
   bool spins() const { return workers_ <= cores_ && spinner_.would_spin(driver_cpu() != 0); }
   std::uint32_t driver_cpu() const { return __atomic_load_n(word32(kDriverCpu), __ATOMIC_RELAXED); }
@@ -95,8 +96,9 @@ class Turns {
   bool spin(std::size_t worker) {
     const auto is_ready = [&] { return ready(worker); };
     if (workers_ < cores_) return spinner_.spin(is_ready, true);
-    if (workers_ == cores_) return spinner_.give_way(is_ready, [&] { return is_in_the_way(); });
-    return is_ready();
+    if (workers_ > cores_) return is_ready();
+    return spinner_.give_way(
+        is_ready, [&] { return is_in_the_way(); }, [&] { return are_all_asleep(); });
   }
 
   // It may return early, as when a signal comes.
@@ -224,6 +226,13 @@ class Turns {
     return busy < cores_;
   }
 
+  bool are_all_asleep() const {
+    for (std::size_t worker = 0; worker < workers_; ++worker) {
+      if (!load(header_.asleep + worker)) return false;
+    }
+    return true;
+  }
+
   // Whether a worker that has yet to answer may be waiting for the driver's core.
   bool is_in_the_way() const {
     const std::uint64_t ours = sched_getcpu() + 1;
@@ -302,7 +311,7 @@ class Turns {
 
   std::uint8_t* memory_;
   Header header_;
-  std::size_t workers_, cores_ = SIZE_MAX;
+  std::size_t workers_, cores_;
   int spill_, pipe_;
   std::size_t max_message_;
   bool ended_ = false, gave_way_ = false, just_answered_ = false;

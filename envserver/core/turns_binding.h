@@ -8,12 +8,13 @@ namespace envserver::core {
 
 class Turns {
  public:
-  static constexpr std::size_t kArguments = 5;  // memory, workers, spill, pipe, max_message
+  static constexpr std::size_t kArguments = 6;  // memory, workers, cores, spill, pipe, max_message
 
   explicit Turns(const Items& given)
       : memory_(given[0]),
-        turns_(memory_.data(), to_size(given[1]), static_cast<int>(to_size(given[2])),
-               static_cast<int>(to_size(given[3])), to_size(given[4])) {
+        turns_(memory_.data(), to_size(given[1]), to_size(given[2]),
+               static_cast<int>(to_size(given[3])), static_cast<int>(to_size(given[4])),
+               to_size(given[5])) {
     const std::size_t size = memory_.size(), workers = turns_.workers();
     require(workers < size && link::Header(workers).size <= size, "memory that holds the header");
   }
@@ -29,7 +30,6 @@ class Turns {
   Object take(PyObject* worker) { return bytes(turns_.take(index(worker))); }
   Object message(PyObject* worker) { return bytes(turns_.message(index(worker))); }
   Object drain() { return turns_.drain(), none(); }
-  Object share_cores(PyObject* cores) { return turns_.share_cores(to_size(cores)), none(); }
   Object gave_way() { return boolean(turns_.gave_way()); }
   Object spins() { return boolean(turns_.spins()); }
   Object driver_cpu() { return Object(PyLong_FromSize_t(turns_.driver_cpu())); }

@@ -48,6 +48,7 @@ class Link:
 
     def __init__(self, descriptors: Sequence[int], workers: int, max_message: int) -> None:
         self.descriptors = list(descriptors)
+        self.cores = usable_cpus()
         self._header = Header(workers)
         self._max_message = max_message
         try:
@@ -57,8 +58,7 @@ class Link:
             raise
         _, spill, pipe = descriptors
         kind: type[Turns] = compiled.Turns if compiled else Turns
-        self.turns = kind(self._memory, workers, spill, pipe, max_message)
-        self.turns.share_cores(usable_cpus())
+        self.turns = kind(self._memory, workers, self.cores, spill, pipe, max_message)
 
     def _map(self, size: int) -> mmap.mmap:
         if os.fstat(self.descriptors[0]).st_size < size:

@@ -18,11 +18,13 @@ A yield that takes long has run another process, so the core is shared, perhaps 
 each look is followed by a yield, until one returns at once. It always is for a worker whose driver
 sleeps, because that driver may wake on any core, and would wait there for the next yield.
 
-Where the workers fill the cores, their driver has none of its own, and gives way: it yields after
-every look. Then nobody has to be woken, which is most of what a cheap step costs. But Linux refuses
-to hand the core over between scheduling groups, and older kernels also where that would be unfair.
-The driver would then take half of a worker's time. So after a few refusals it sleeps, and counts
-that as waste.
+Where the workers fill the cores, their driver has none of its own, and gives way: it yields until
+the worker on its core has answered, and then spins for the others. So nobody has to be woken, which
+is most of what a cheap step costs. A yield comes back early when that worker's time slice ends, and
+at once where Linux refuses to hand the core over. It refuses between scheduling groups, and older
+kernels also where that would be unfair. The driver would then take the worker's time. So after a
+few offers it sleeps, and counts that as waste. A yield may also come back late, because the core
+went to a stranger. Then all the workers have fallen asleep, which makes that time waste too.
 """
 
 from __future__ import annotations
@@ -30,6 +32,8 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable
 from time import monotonic
+
+Check = Callable[[], object]
 
 _BRIEF_SECONDS = 100e-6  # Enough for a peer to wake.
 _SLEEP_SECONDS = 40e-6  # What a step costs more on a crowded host, if its two ends sleep.
@@ -39,7 +43,7 @@ _MOST_AT_ONCE, _MOST_WASTE = 4e-3, 12e-3  # So a few stalls of a virtual machine
 _FORGIVEN_SHARE = 0.1  # Of the time that passes.
 _SHORTEST_REST, _LONGEST_REST = 0.02, 0.64
 _HAND_OVER_SECONDS = 5e-6
-_MOST_REFUSALS, _REFUSAL_WASTE = 3, 100e-6
+_OFFERS, _REFUSAL_WASTE = range(4), 100e-6
 _MANY_LOOKS, _ONE_LOOK = range(20), range(1)
 
 # Before Python 3.12, os.sched_yield keeps the GIL, and would stall a server's other sessions.
@@ -56,7 +60,7 @@ class Spinner:
     def would_spin(self, peer_spins: bool) -> bool:
         return (peer_spins and self._credit >= 0) or monotonic() >= self._rest_until
 
-    def spin(self, ready: Callable[[], object], peer_spins: bool) -> bool:
+    def spin(self, ready: Check, peer_spins: bool) -> bool:
         """Whether `ready` came true before it was time to sleep."""
         if ready():
             return True
@@ -77,22 +81,23 @@ class Spinner:
                 self._note_waste(now, now - start)
                 return bool(ready())
 
-    def give_way(self, ready: Callable[[], object], is_in_the_way: Callable[[], bool]) -> bool:
+    def give_way(self, ready: Check, is_in_the_way: Check, are_peers_asleep: Check) -> bool:
         """As `spin`, for an end that shares its core with those that it waits for."""
-        if (start := monotonic()) < self._rest_until:
+        if (start := monotonic()) < self._rest_until or ready():
             return bool(ready())
-        refusals = 0
-        while not ready():
+        for _ in _OFFERS:
             _yield_core()
-            if (now := monotonic()) - start > _SPIN_SECONDS:
-                self._note_waste(now, now - start)
-                return bool(ready())
-            if is_in_the_way() and (refusals := refusals + 1) > _MOST_REFUSALS:
-                self._note_waste(now, _REFUSAL_WASTE)
-                return False
-        return True
+            if (answered := ready()) or not is_in_the_way():
+                break
+        else:
+            now = monotonic()
+            self._note_waste(now, max(now - start, _REFUSAL_WASTE))
+            return False
+        if (now := monotonic()) - start > _SPIN_SECONDS and are_peers_asleep():
+            self._note_waste(now, now - start)
+        return bool(answered) or self.spin(ready, False)
 
-    def _spin_briefly(self, ready: Callable[[], object], start: float) -> bool:
+    def _spin_briefly(self, ready: Check, start: float) -> bool:
         if self._credit < 0:
             self._credit += _CREDIT_FOR_SLEEP
             return False

@@ -21,7 +21,6 @@ import mmap
 import os
 import platform
 import select
-import sys
 from collections.abc import Callable, Sequence
 from time import monotonic
 
@@ -60,10 +59,15 @@ _WEAKLY_ORDERED = platform.machine() != "x86_64"
 
 
 class Turns:
-    """Either end. It owns neither the memory nor the descriptors."""
+    """Either end. It owns neither the memory nor the descriptors.
+
+    The number of cores decides who spins. A driver spins if the workers leave it one, gives way if
+    they just fill them, and otherwise sleeps. A worker spins after its answer if the busy ones
+    leave it a core. So among many, the last to answer keep the cores awake for the next step.
+    """
 
     def __init__(
-        self, memory: mmap.mmap, workers: int, spill: int, pipe: int, max_message: int
+        self, memory: mmap.mmap, workers: int, cores: int, spill: int, pipe: int, max_message: int
     ) -> None:
         header, view = Header(workers), memoryview(memory)
         self._memory, self._pipe = memory, pipe
@@ -80,22 +84,13 @@ class Turns:
         self._futex = Futex(memory, WAKE_COUNT)
         self._answers = Futex(memory, ANSWER_COUNT)
         self._worker_cpus = self._words[CPU :: LINE // 8]
-        self._workers, self._cores = workers, sys.maxsize
+        self._workers, self._cores = workers, cores
         self._spinner = Spinner()
         self._gave_way = self._just_answered = False
         self._poller = select.poll()
         self._poller.register(pipe, select.POLLIN)
         self._all_with = [bytes([turn]) * workers for turn in range(COMMAND + 1)]
         self._ended = False
-
-    def share_cores(self, cores: int) -> None:
-        """Say how many cores there are, which decides who spins.
-
-        A driver spins if the workers leave it one, gives way if they just fill them, and otherwise
-        sleeps. A worker spins after its answer if the busy ones leave it a core. So among many, the
-        last to answer keep the cores awake for the next step.
-        """
-        self._cores = cores
 
     def gave_way(self) -> bool:
         """Whether the driver has given way since it posted its last lock step, and never slept."""
@@ -190,6 +185,9 @@ class Turns:
             or self._ended
         )
 
+    def _are_all_asleep(self) -> bool:
+        return 0 not in self._memory[self._all_asleep]
+
     def _is_in_the_way(self) -> bool:
         """Whether a worker that has yet to answer may be waiting for the driver's core."""
         busy = self._memory[self._all_turns].translate(_PARITY)
@@ -197,7 +195,7 @@ class Turns:
 
     def _wait(self, ready: Callable[[], bool], sleep: int, deadline: float) -> bool:
         if self._workers == self._cores:
-            answered = self._spinner.give_way(ready, self._is_in_the_way)
+            answered = self._spinner.give_way(ready, self._is_in_the_way, self._are_all_asleep)
         else:
             answered = self._workers < self._cores and self._spinner.spin(ready, True)
         if not answered:

@@ -13,14 +13,14 @@ import os
 import sys
 from collections.abc import Callable
 
-from envserver.cpus import current_cpu, usable_cpus
+from envserver.cpus import current_cpu
 from envserver.wire.block import CPU
 from envserver.wire.link import Link
 
 
 def spreader(link: Link, worker: int, workers: int) -> Callable[[], None] | None:
     """What a worker calls whenever it may have met another, if there is a core for each."""
-    if sys.platform != "linux" or usable_cpus() < max(workers, 2):
+    if sys.platform != "linux" or link.cores < max(workers, 2):
         return None
     everyone = [link.words(each) for each in range(workers)]
     own, driver_cpu = everyone[worker], link.turns.driver_cpu

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from unittest import mock
 
 import pytest
 
@@ -50,9 +51,11 @@ def test_a_worker_leaves_the_core_of_another_and_is_not_pinned(link):
 
 
 @pytest.mark.parametrize("spins", [True, False])
-def test_a_worker_leaves_the_core_of_its_driver_only_if_that_spins(server, link, closing, spins):
+def test_a_worker_leaves_the_core_of_its_driver_only_if_that_spins(
+    server, link, closing, monkeypatch, spins
+):
+    monkeypatch.setattr(links, "usable_cpus", lambda: 3 if spins else 2)
     driver = closing(Link([*map(os.dup, server.descriptors)], 2, 2**20))
-    driver.turns.share_cores(3 if spins else 2)
     assert (meetings_that_it_leaves(link, os.sched_getaffinity(0), driver) > 20) == spins
 
 
@@ -61,5 +64,5 @@ def test_a_worker_that_its_user_has_pinned_stays(link):
 
 
 def test_a_worker_that_does_not_spin_is_left_to_linux(link):
-    link.turns.share_cores(1)
+    link.turns = mock.Mock(wraps=link.turns, spins=lambda: False)
     assert meetings_that_it_leaves(link, os.sched_getaffinity(0)) == 0

@@ -60,24 +60,25 @@ def driver_core(request, monkeypatch):
 
 
 @pytest.mark.parametrize("pure", [False, True], ids=["compiled workers", "pure workers"])
-def test_no_wake_up_is_lost_when_turns_come_just_as_an_end_falls_asleep(driver_core, pure):
+def test_no_wake_up_is_lost_when_turns_come_just_as_an_end_falls_asleep(
+    driver_core, monkeypatch, closing, pure
+):
     pauses, steps = random.Random(0), 0
     with echoing(3, pure) as driver:
+        monkeypatch.setattr(link, "usable_cpus", iter([2, 3, 4]).__next__)
+        ends = [closing(Link([*map(os.dup, driver.descriptors)], 3, LIMIT)) for _ in range(3)]
         for number in range(600):
-            driver.turns.share_cores(pauses.choice([2, 3, 4]))
+            turns = pauses.choice(ends).turns
             time.sleep(pauses.choice([0, 0, 0.00005, 0.001, 0.003]))
             if pauses.random() < 0.5:
-                driver.turns.post_all(LOCK_STEP)
-                sides = driver.turns.collect_all(time.monotonic() + 20)
+                turns.post_all(LOCK_STEP)
+                sides = turns.collect_all(time.monotonic() + 20)
                 assert list(sides) == [b"%d" % (steps := steps + 1)] * 3
             else:
-                worker, message = (
-                    driver.link_to(number % 3),
-                    b"%d" % number * pauses.choice([1, 999]),
-                )
-                worker.post(COMMAND, message)
-                assert worker.wait(time.monotonic() + 20)
-                assert worker.take() == (RESULT, message)
+                worker, message = number % 3, b"%d" % number * pauses.choice([1, 999])
+                turns.post(worker, COMMAND, message)
+                assert turns.wait(worker, time.monotonic() + 20)
+                assert (turns.turn(worker), turns.take(worker)) == (RESULT, message)
 
 
 def test_messages_of_any_size_arrive_and_leave_no_memory_behind(driver_core):
@@ -109,9 +110,11 @@ def test_waiting_ends_at_the_deadline_or_at_a_death(driver_core, closing):
 
 
 @pytest.mark.parametrize("answers", [True, False])
-def test_a_driver_that_gives_way_knows_whether_it_has_slept(driver_core, closing, answers):
+def test_a_driver_that_gives_way_knows_whether_it_has_slept(
+    driver_core, closing, monkeypatch, answers
+):
+    monkeypatch.setattr(link, "usable_cpus", lambda: 1)
     driver = closing(ServerLink(1, LIMIT))
-    driver.turns.share_cores(1)
     driver.turns.post_all(LOCK_STEP)
     assert driver.turns.driver_cpu() == 0  # So no worker moves out of its way.
     if answers:
@@ -125,8 +128,8 @@ def test_a_driver_that_sleeps_through_a_lock_step_is_woken(
     driver_core, waker, closing, monkeypatch
 ):
     """A compiled one would also wake by itself, but never within a tenth of a second."""
+    monkeypatch.setattr(link, "usable_cpus", lambda: 0)
     driver = closing(ServerLink(1, LIMIT))
-    driver.turns.share_cores(0)
     monkeypatch.setattr(link, "compiled", compiled if waker == "compiled worker" else None)
     worker = closing(Link([*map(os.dup, driver.worker_descriptors)], 1, LIMIT))
     wake = (driver.hang_up, [0]) if waker == "death" else (worker.turns.answer, [0, SIDE, b""])

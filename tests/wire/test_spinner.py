@@ -62,23 +62,48 @@ def test_a_peer_that_sleeps_is_offered_the_core_after_every_look(offers, peer_sp
     assert len(offers) == yields
 
 
+def never():
+    return False
+
+
 @pytest.mark.parametrize(("due", "comes"), [(50, True), (200, False)])
-def test_a_driver_gives_way_for_a_millisecond(offers, due, comes):
-    assert Spinner().give_way(lambda: len(offers) >= due, lambda: False) == comes
-    assert len(offers) == pytest.approx(min(due, 100), abs=1)
+def test_a_driver_whose_core_is_free_spins_for_a_millisecond(offers, due, comes):
+    assert Spinner().give_way(lambda: len(offers) >= due, never, never) == comes
+    assert len(offers) == pytest.approx(min(due, 101), abs=1)
 
 
 def test_a_driver_whose_yields_are_refused_sleeps_and_soon_stops_trying(offers):
     driver = Spinner()
-    assert not driver.give_way(lambda: False, lambda: True)
+    assert not driver.give_way(never, lambda: True, never)
     assert len(offers) == 4
-    assert not any(driver.give_way(lambda: False, lambda: True) for _ in range(1000))
+    assert not any(driver.give_way(never, lambda: True, never) for _ in range(1000))
     assert len(offers) < 1000
 
 
-def test_a_driver_whose_core_goes_to_a_busy_stranger_soon_stops_giving_way(offers, monkeypatch):
-    monkeypatch.setattr(spinner, "monotonic", lambda: 3e-3 * len(offers))
-    driver = Spinner()
-    for _ in range(100):
-        driver.give_way(iter([False, True]).__next__, lambda: False)
-    assert len(offers) < 10
+@pytest.fixture
+def steps_given_way(offers, monkeypatch):
+    """Of 100 steps that each last for some slices of 2 ms, and leave the workers asleep or not."""
+    monkeypatch.setattr(spinner, "monotonic", lambda: 2e-3 * len(offers))
+
+    def count(slices, asleep):
+        def step():
+            due = len(offers) + slices
+            driver.give_way(lambda: len(offers) >= due, lambda: len(offers) < due, lambda: asleep)
+            return len(offers) > due - slices
+
+        driver = Spinner()
+        return sum(step() for _ in range(100))
+
+    return count
+
+
+def test_a_driver_gives_way_through_a_step_of_a_few_time_slices(steps_given_way):
+    assert steps_given_way(slices=3, asleep=False) == 100
+
+
+def test_a_driver_soon_stops_interrupting_longer_steps(steps_given_way):
+    assert steps_given_way(slices=10, asleep=False) < 10
+
+
+def test_a_driver_whose_core_goes_to_a_busy_stranger_soon_stops_giving_way(steps_given_way):
+    assert steps_given_way(slices=1, asleep=True) < 10

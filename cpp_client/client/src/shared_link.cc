@@ -100,7 +100,7 @@ class SharedLink : public Link {
         block_(descriptors[0]),
         spill_(std::move(descriptors[1])),
         pipe_(std::move(descriptors[2])),
-        turns_(block_.part(0, header_.size).data(), opened.workers_size(), spill_, pipe_,
+        turns_(block_.part(0, header_.size).data(), opened.workers_size(), usable_cpus(), spill_, pipe_,
                max_message) {
     const core::FrameSizes session = sizes_of(opened.layout());
     session_frames = block_.frames(header_.size, session);
@@ -112,7 +112,6 @@ class SharedLink : public Link {
       worker_frames.push_back(block_.frames(start, sizes_of(each.layout())));
     }
     sides.resize(worker_frames.size());
-    turns_.share_cores(usable_cpus());
   }
 
   void post(std::uint32_t worker, const pb::Command& command) override {
