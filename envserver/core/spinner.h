@@ -56,7 +56,7 @@ class Spinner {
         return note_waste(time, std::max(time - start, kRefusalWaste)), false;
       }
       sched_yield();
-    } while (is_in_the_way());
+    } while (!ready() && is_in_the_way());
     if (const double time = now(); time - start > kSpinSeconds && are_peers_asleep())
       note_waste(time, time - start);
     return spin(ready, false);

@@ -100,8 +100,8 @@ class SharedLink : public Link {
         block_(descriptors[0]),
         spill_(std::move(descriptors[1])),
         pipe_(std::move(descriptors[2])),
-        turns_(block_.part(0, header_.size).data(), opened.workers_size(), usable_cpus(), spill_, pipe_,
-               max_message) {
+        turns_(block_.part(0, header_.size).data(), opened.workers_size(), usable_cpus(), spill_,
+               pipe_, max_message) {
     const core::FrameSizes session = sizes_of(opened.layout());
     session_frames = block_.frames(header_.size, session);
     std::size_t room = 0;
