@@ -1,8 +1,6 @@
 // An array's numbers in the order in which a frame holds them.
 #pragma once
 
-#include <cstring>
-
 #include "binding.h"
 
 namespace envserver::core {
@@ -11,17 +9,23 @@ inline PyArrayObject* as_array(PyObject* object) {
   return reinterpret_cast<PyArrayObject*>(object);
 }
 
-template <std::size_t kItemBytes>
-Object copy_by_columns(PyArrayObject* matrix) {
+inline constexpr npy_intp kMostInterleaved = 8;
+
+// From Fortran order into C order. Knowing the number of columns lets the compiler vectorise it.
+template <class T, npy_intp kColumns = kMostInterleaved>
+Object interleave_columns(PyArrayObject* matrix) {
+  if constexpr (kColumns > 2) {
+    if (PyArray_DIM(matrix, 1) < kColumns) return interleave_columns<T, kColumns - 1>(matrix);
+  }
   Object made(PyArray_NewLikeArray(matrix, NPY_CORDER, nullptr, 0));
-  const npy_intp rows = PyArray_DIM(matrix, 0), columns = PyArray_DIM(matrix, 1);
-  const npy_intp from_stride = PyArray_STRIDE(matrix, 0), into_stride = columns * kItemBytes;
-  for (npy_intp column = 0; column < columns; ++column) {
-    const char* from = PyArray_BYTES(matrix) + column * PyArray_STRIDE(matrix, 1);
-    char* into = PyArray_BYTES(as_array(made)) + column * kItemBytes;
-#pragma GCC unroll 4
-    for (npy_intp row = 0; row < rows; ++row)
-      std::memcpy(into + row * into_stride, from + row * from_stride, kItemBytes);
+  const npy_intp rows = PyArray_DIM(matrix, 0);
+  const auto* from = static_cast<const T*>(PyArray_DATA(matrix));
+  auto* into = static_cast<T*>(PyArray_DATA(as_array(made)));
+#pragma omp simd
+  for (npy_intp row = 0; row < rows; ++row) {
+#pragma GCC unroll 8
+    for (npy_intp column = 0; column < kColumns; ++column)
+      into[row * kColumns + column] = from[column * rows + row];
   }
   return made;
 }
@@ -29,15 +33,15 @@ Object copy_by_columns(PyArrayObject* matrix) {
 // The array itself, if it is in C order, and otherwise a copy.
 //
 // A native vector often keeps an array for each variable, and returns their transpose. NumPy would
-// copy that one short row at a time, which takes three times as long as going column by column.
+// copy that one short row at a time, which takes several times as long.
 inline Object contiguous(PyObject* given) {
-  constexpr npy_intp kMostColumns = 8, kMostBytes = 256 << 10;  // Each column passes over it all.
   PyArrayObject* array = as_array(given);
   if (PyArray_IS_C_CONTIGUOUS(array)) return Object::borrow(given);
-  if (PyArray_NDIM(array) == 2 && PyArray_DIM(array, 1) <= kMostColumns &&
-      PyArray_NBYTES(array) <= kMostBytes) {
-    if (PyArray_ITEMSIZE(array) == 4) return copy_by_columns<4>(array);
-    if (PyArray_ITEMSIZE(array) == 8) return copy_by_columns<8>(array);
+  // With fewer than two columns, an array in Fortran order is in C order too.
+  if (PyArray_ISFARRAY_RO(array) && PyArray_NDIM(array) == 2 &&
+      PyArray_DIM(array, 1) <= kMostInterleaved) {
+    if (PyArray_TYPE(array) == NPY_FLOAT) return interleave_columns<float>(array);
+    if (PyArray_TYPE(array) == NPY_DOUBLE) return interleave_columns<double>(array);
   }
   return Object(PyArray_NewCopy(array, NPY_CORDER));
 }

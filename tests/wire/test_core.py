@@ -140,12 +140,14 @@ def test_the_core_copies_a_batch_of_any_size_between_any_two_places(size, into, 
     assert_same(memory, expected)
 
 
-@given(DTYPES, st.integers(1, 9), st.integers(1, 10), st.sampled_from([1, 2, -1, -3]))
-def test_the_core_copies_a_transposed_batch_in_order(dtype, rows, columns, stride):
-    batch = np.arange(300).astype(dtype).reshape(10, 30)[:columns, ::stride].T[:rows]
-    slot = np.zeros((rows, columns), dtype)
-    assert compiled.Columns([slot]).fill([batch], 0, rows)
-    assert_same(slot, batch.copy())
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+def test_the_core_copies_a_transposed_batch_bit_for_bit(dtype):
+    numbers = np.frombuffer(np.random.default_rng(0).bytes(80_000), dtype)  # Some are NaNs.
+    for rows, columns, stride in itertools.product([1, 2, 7, 499], range(1, 11), [1, 2, -1]):
+        batch = numbers[::stride][: rows * columns].reshape(columns, rows).T
+        slot = np.zeros((rows, columns), dtype)
+        assert compiled.Columns([slot]).fill([batch], 0, rows)
+        assert slot.tobytes() == batch.tobytes()
 
 
 def test_a_large_copy_takes_the_memory_of_one_that_was_freed_and_of_no_other():
@@ -228,7 +230,7 @@ def test_the_sanitisers_find_nothing_in_the_core(tmp_path):
         for name in ("libasan.so", "libstdc++.so")
     ]
     tests = [f"tests/wire/test_{name}.py" for name in ("core", "sides", "step_socket")]
-    of_the_core = "infos or damaged or batch_of_any_size or large_copy or tower"
+    of_the_core = "infos or damaged or copies or large_copy or tower"
     rerun(
         [*CONFORMANCE, *tests, "-k", f"shm or {of_the_core} or sides or step_socket"],
         tmp_path,
