@@ -11,12 +11,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from envserver.timing import Step
+from envserver.timing import Step, seconds_per_step
 
 DOCS = Path(__file__).parents[1] / "docs"
 SIMULATORS = Path(__file__).with_name("simulators.py")
 TRANSPORTS: dict[Any, str] = {"shm": "shared memory", "tcp": "tcp", "grpc": "gRPC"}
 PASSES = 5
+LEAD_IN_SECONDS = 0.2
 
 Case = TypeVar("Case")
 
@@ -24,16 +25,21 @@ Case = TypeVar("Case")
 def alternate(
     contenders: Mapping[str, Step], rounds: int, seconds: float
 ) -> dict[str, list[np.ndarray]]:
-    """For each contender and round, how many seconds each of its calls took."""
+    """For each contender and round, how many seconds each of its calls took.
+
+    Each turn has a lead-in that is not timed. A core that has been idle is slow for a while, and
+    the contender after one that uses a single core would pay for that in every round.
+    """
     times: dict[str, list[np.ndarray]] = {name: [] for name in contenders}
-    for _ in range(rounds + 1):
+    for _ in range(rounds):
         for name, step in contenders.items():
+            seconds_per_step(step, LEAD_IN_SECONDS)
             stamps = [perf_counter()]
             while stamps[-1] < stamps[0] + seconds:
                 step()
                 stamps.append(perf_counter())
             times[name].append(np.diff(stamps))
-    return {name: each[1:] for name, each in times.items()}  # The first round warms up.
+    return times
 
 
 def ratio(

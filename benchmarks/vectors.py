@@ -22,10 +22,10 @@ COLUMNS = TRANSPORTS | {DROP_IN: DROP_IN, PURE: PURE}
 def speeds(work: Work, transports: list[str]) -> dict[str, float]:
     """The microseconds of a step in process, and each way's steps per second against that."""
     with contextlib.ExitStack() as stack:
-        envs = dict(zip(transports, work.served(stack, *transports), strict=True))
+        envs = {LOCAL: work.in_process()}
+        envs.update(zip(transports, work.served(stack, *transports), strict=True))
         if len(transports) > 1 and work.count > 1 and not work.is_native:
             envs[DROP_IN] = stack.enter_context(agentclient.AsyncVectorEnv(work.env_fns()))
-        envs[LOCAL] = work.in_process()
         times = alternate({name: stepper(env) for name, env in envs.items()}, 7, 0.1)
     local = times.pop(LOCAL)
     found = {name: ratio(local, each, np.mean) for name, each in times.items()}
