@@ -30,7 +30,7 @@ from agentclient.servers.launching import launch
 from agentclient.stepping.snapshots import Snapshot
 from agentclient.transport.connection import Tls
 from agentclient.vector import RemoteVectorEnv, make_vec
-from envserver.wire.spaces import OpaqueSpace
+from envserver.wire.encoding.spaces import OpaqueSpace
 
 __all__ = [
     "AccessDeniedError",

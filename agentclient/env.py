@@ -19,7 +19,7 @@ from agentclient.stepping.snapshots import Snapshot
 from agentclient.transport.connection import Tls
 from agentclient.transport.session import DEFAULT_TIMEOUT, ConnectOptions, Session, Transport
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire import values
+from envserver.wire.encoding import values
 
 
 def make(

@@ -14,7 +14,7 @@ from agentclient.transport.connection import Tls
 from agentclient.transport.session import DEFAULT_TIMEOUT, ConnectOptions, Session, Transport
 from agentclient.transport.worker import pack
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire import values
+from envserver.wire.encoding import values
 
 try:
     import pettingzoo

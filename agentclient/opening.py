@@ -9,7 +9,7 @@ from typing import Any
 from agentclient.errors import RefusedError
 from agentclient.transport.worker import pack
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.objects import CLIENT_PLAIN
+from envserver.wire.encoding.objects import CLIENT_PLAIN
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 

@@ -24,8 +24,8 @@ from agentclient.transport.session import DEFAULT_TIMEOUT, ConnectOptions, Trans
 from agentclient.vector import DEFAULT_MAX_RESTARTS, OnFailure, RemoteVectorEnv, make_vec
 from envserver.text.pairs import parse_pairs
 from envserver.wire import envserver_pb2 as pb
+from envserver.wire.encoding.spaces import encode_space
 from envserver.wire.program import Program
-from envserver.wire.spaces import encode_space
 
 _DEFAULT_ENV = "CartPole-v1"
 

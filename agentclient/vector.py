@@ -21,8 +21,8 @@ from agentclient.stepping.snapshots import Snapshot
 from agentclient.transport.connection import Tls
 from agentclient.transport.session import DEFAULT_TIMEOUT, ConnectOptions, Transport
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire import values
-from envserver.wire.spaces import decode_space
+from envserver.wire.encoding import values
+from envserver.wire.encoding.spaces import decode_space
 
 Flags = NDArray[np.bool_]
 OnFailure = Literal["raise", "restart"]

@@ -12,11 +12,11 @@ import socket
 import sys
 import threading
 
+from envserver.host.interpreters import require_packages
+from envserver.host.starter import WorkerStarter
 from envserver.job_control import leave_terminal
+from envserver.server.access.users_command import run_users_command
 from envserver.server.flags import parse_flags
-from envserver.server.interpreters import require_packages
-from envserver.server.starter import WorkerStarter
-from envserver.server.users_command import run_users_command
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 

@@ -22,16 +22,17 @@ with atheris.instrument_imports(include=["envserver"]):
     from agentclient.stepping.info_batching import Part, batch_infos
     from agentclient.transport.commands import SideReader
     from envserver.core import compiled
-    from envserver.wire import WireError, values
+    from envserver.wire import WireError
     from envserver.wire import envserver_pb2 as pb
-    from envserver.wire.info_table import table_codec, tabulate
-    from envserver.wire.layout import plan_layout, view_slots
-    from envserver.wire.objects import CLIENT_PLAIN
+    from envserver.wire.encoding import values
+    from envserver.wire.encoding.info_table import table_codec, tabulate
+    from envserver.wire.encoding.objects import CLIENT_PLAIN
+    from envserver.wire.encoding.spaces import decode_space, encode_space
+    from envserver.wire.frames.codecs import tree_codec
+    from envserver.wire.frames.layout import plan_layout, view_slots
+    from envserver.wire.frames.tree import Tree
     from envserver.wire.sides import SidesCodec
-    from envserver.wire.slot_codecs import tree_codec
-    from envserver.wire.spaces import decode_space, encode_space
     from envserver.wire.step_socket import Parser
-    from envserver.wire.tree import Tree
 from tests.exact import assert_same
 
 ROWS, MOST_BYTES = 2, 4096

@@ -11,7 +11,7 @@ from envserver.core import describe_core
 from envserver.text.commandline import Parser
 from envserver.text.escaping import one_line
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.spaces import decode_space
+from envserver.wire.encoding.spaces import decode_space
 
 
 def info(parser: Parser, arguments: list[str]) -> None:

@@ -10,7 +10,7 @@ from gymnasium import Space, spaces
 
 from agentclient.errors import RunError
 from agentclient.learn.settings import Count, Fraction, Hidden, Strict
-from envserver.wire.tree import Leaf, Tree
+from envserver.wire.frames.tree import Leaf, Tree
 
 SMALLEST_IMAGE = 36  # The Nature CNN leaves nothing of a smaller one, which is flattened instead.
 

@@ -14,7 +14,7 @@ from agentclient.learn.inference import TrainedPolicy, check_fit
 from agentclient.learn.infos import InfoReader, describe_means, info_means, info_of
 from agentclient.learn.policy import Policy
 from agentclient.target import Target
-from envserver.wire.tree import Tree
+from envserver.wire.frames.tree import Tree
 
 MAX_STEPS = 30_000  # For an environment without a time limit, where a policy could stand still.
 

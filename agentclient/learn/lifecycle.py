@@ -32,7 +32,7 @@ from agentclient.target import Request, find_target
 from agentclient.vector import OnFailure
 from envserver.text.escaping import one_line
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.spaces import decode_space
+from envserver.wire.encoding.spaces import decode_space
 
 log = logging.getLogger("agentclient")
 

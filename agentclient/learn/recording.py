@@ -14,7 +14,7 @@ import gymnasium
 import numpy as np
 
 from agentclient.errors import RunError
-from envserver.wire.tree import Leaf, Tree
+from envserver.wire.frames.tree import Leaf, Tree
 
 Env = gymnasium.Env[Any, Any]
 Wrapper = gymnasium.Wrapper[Any, Any, Any, Any]

@@ -14,9 +14,9 @@ from typing import Any
 from agentclient.errors import RefusedError, ServerUnavailableError
 from agentclient.servers.programs import Maker, is_literal, name_of, pack_program
 from envserver.job_control import OWN_PROCESS_GROUP
+from envserver.link.inheritance import file_holding
 from envserver.text.commandline import python_running
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.inheritance import file_holding
 from envserver.wire.plan import IMPORTING_VARIABLE
 from envserver.wire.program import Program
 

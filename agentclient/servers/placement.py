@@ -9,7 +9,7 @@ from typing import NamedTuple
 from agentclient.errors import RefusedError
 from envserver.text.escaping import one_line
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.spaces import decode_space
+from envserver.wire.encoding.spaces import decode_space
 
 
 class Capacity(NamedTuple):

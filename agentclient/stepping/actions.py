@@ -9,7 +9,7 @@ import numpy as np
 
 from agentclient.errors import RefusedError
 from agentclient.transport.worker import Worker
-from envserver.wire.tree import Tree
+from envserver.wire.frames.tree import Tree
 
 
 def action_columns(tree: Tree, actions: Any, count: int) -> list[Any]:

@@ -23,9 +23,9 @@ from agentclient.stepping.steady_step import SteadyStep
 from agentclient.stepping.worker_steps import WorkerSteps
 from agentclient.transport import commands
 from agentclient.transport.worker import Worker
+from envserver.link.turns import COMMAND
+from envserver.link.waiting import sleep
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.turns import COMMAND
-from envserver.wire.waiting import sleep
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envserver.core import compiled
-from envserver.wire.info_table import Table, TableCodec, table_codec
+from envserver.wire.encoding.info_table import Table, TableCodec, table_codec
 
 _REALS = {int, float, np.float64}
 

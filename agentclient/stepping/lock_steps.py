@@ -12,7 +12,7 @@ from agentclient.stepping.info_batching import InfoBatcher
 from agentclient.stepping.results import Results
 from agentclient.stepping.steady_step import SteadyStep, steady_step
 from agentclient.transport.lock_step import LockStep
-from envserver.wire.turns import LOCK_STEP
+from envserver.link.turns import LOCK_STEP
 
 
 def lock_steps_of(fleet: Fleet) -> list[LockStep]:

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from agentclient.transport.worker import Worker
 from envserver.wire import WireError
-from envserver.wire.columns import Columns, quickest_columns
-from envserver.wire.layout import Slots
-from envserver.wire.slot_codecs import SCALAR_TAGS
-from envserver.wire.tree import Tree
+from envserver.wire.frames.codecs import SCALAR_TAGS
+from envserver.wire.frames.columns import Columns, quickest_columns
+from envserver.wire.frames.layout import Slots
+from envserver.wire.frames.tree import Tree
 
 _FLOAT64 = np.dtype(np.float64)
 REWARD_TYPES = {tag: np.dtype(kind) for kind, tag in SCALAR_TAGS.items()}

@@ -12,10 +12,10 @@ from agentclient.errors import busy_error
 from agentclient.stepping import snapshots
 from agentclient.transport import commands
 from agentclient.transport.session import Session
+from envserver.link.turns import LOCK_RESET, LOCK_STEP, STEP
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.info_table import TableCodec, table_codec
-from envserver.wire.slot_codecs import Transition, TransitionCodec, quickest_codec
-from envserver.wire.turns import LOCK_RESET, LOCK_STEP, STEP
+from envserver.wire.encoding.info_table import TableCodec, table_codec
+from envserver.wire.frames.codecs import Transition, TransitionCodec, quickest_codec
 
 
 class SingleDriver:

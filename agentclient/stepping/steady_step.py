@@ -14,8 +14,8 @@ from agentclient.stepping.info_batching import InfoBatcher
 from agentclient.stepping.results import REWARD_TYPES, Results
 from agentclient.transport.lock_step import LockStep
 from envserver.core import compiled
-from envserver.wire.slot_codecs import Transition
-from envserver.wire.turns import LOCK_STEP
+from envserver.link.turns import LOCK_STEP
+from envserver.wire.frames.codecs import Transition
 
 # Given the actions and `copy`, it returns what Gymnasium's `step` does. Or it returns None, with
 # nothing posted, if the actions do not fit the frame. Or it returns the deadline of a lock step

@@ -17,8 +17,8 @@ from agentclient.stepping.recovery import Recovery
 from agentclient.stepping.results import Results
 from agentclient.transport import commands
 from agentclient.transport.worker import Worker
-from envserver.wire.turns import COMMAND, STEP
-from envserver.wire.waiting import sleep
+from envserver.link.turns import COMMAND, STEP
+from envserver.link.waiting import sleep
 
 T = TypeVar("T")
 

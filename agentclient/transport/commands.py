@@ -11,8 +11,8 @@ from agentclient.transport.worker import pack
 from envserver.text.escaping import one_line
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.info_table import read_table
-from envserver.wire.objects import Encoding
+from envserver.wire.encoding.info_table import read_table
+from envserver.wire.encoding.objects import Encoding
 
 
 def reset(

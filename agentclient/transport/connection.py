@@ -22,12 +22,12 @@ from agentclient.errors import (
 )
 from agentclient.transport.grpc_forks import let_threads_fall_asleep
 from agentclient.transport.grpc_threads import GrpcThreads
+from envserver.link.anonymous_files import anonymous_file
 from envserver.text.addresses import is_loopback
 from envserver.text.escaping import one_line
 from envserver.text.tokens import check_token, read_token
 from envserver.wire import SERVICE
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.anonymous_files import anonymous_file
 
 _Pem = str | os.PathLike[str] | bytes | None
 

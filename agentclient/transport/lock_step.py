@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from agentclient.transport.relayed_link import RelayedLink
-from envserver.wire.columns import quickest_columns
-from envserver.wire.layout import Slots
-from envserver.wire.link import Link
+from envserver.link.ends import Link
+from envserver.wire.frames.columns import quickest_columns
+from envserver.wire.frames.layout import Slots
 
 
 class LockStep:

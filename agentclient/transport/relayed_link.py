@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from agentclient.transport.stream import Stream
+from envserver.link.ends import FramePair
+from envserver.link.turns import RESULT, SIDE, STEP
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.link import FramePair
 from envserver.wire.messages import NO_FRAME, Parts, bundle, with_frame, within_limit
-from envserver.wire.turns import RESULT, SIDE, STEP
 
 _FIRST_READY = pb.Commands(first_ready=True).SerializeToString()
 _FIRST_WAIT_MILLISECONDS = 50  # Before a lock step has the stream look at its deadline.

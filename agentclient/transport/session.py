@@ -29,17 +29,18 @@ from agentclient.transport.relayed_link import RelayedLink
 from agentclient.transport.stream import Stream, broke_protocol
 from agentclient.transport.tcp import redeem_step_ticket
 from agentclient.transport.worker import Worker
+from envserver.link.ends import Link
+from envserver.link.tickets import redeem
+from envserver.link.turns import COMMAND
 from envserver.text.addresses import host_of
-from envserver.wire import PROTOCOL_VERSION, WireError, values
+from envserver.wire import PROTOCOL_VERSION, WireError
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.layout import some_rows, view_slots
-from envserver.wire.link import Link
+from envserver.wire.encoding import values
+from envserver.wire.encoding.objects import CLIENT_PLAIN, PROGRAM_OBJECTS
+from envserver.wire.encoding.spaces import decode_space
+from envserver.wire.frames.layout import some_rows, view_slots
 from envserver.wire.messages import PIECE_BYTES
-from envserver.wire.objects import CLIENT_PLAIN, PROGRAM_OBJECTS
-from envserver.wire.spaces import decode_space
 from envserver.wire.step_socket import StepSocket
-from envserver.wire.tickets import redeem
-from envserver.wire.turns import COMMAND
 
 Transport = Literal["auto", "shm", "tcp", "grpc"]
 

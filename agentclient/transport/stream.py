@@ -15,12 +15,12 @@ from google.protobuf.message import DecodeError
 
 from agentclient.errors import RemoteError, ServerUnavailableError, unraised
 from agentclient.transport.connection import Connection
+from envserver.link.waiting import Waker, poll_one
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.messages import PIECE_BYTES, Outgoing, serialize, unwrap, unwrap_piece
 from envserver.wire.sides import quickest_sides_codec
 from envserver.wire.step_socket import StepSocket
-from envserver.wire.waiting import Waker, poll_one
 
 # The server enforces a session's timeout on what it relays. This is for its verdict to arrive. It
 # counts from when we see that the deadline has passed, because we may have been suspended.

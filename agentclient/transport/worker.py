@@ -18,15 +18,15 @@ from agentclient.errors import (
     unraised,
 )
 from agentclient.transport.relayed_link import RelayedLink, fill
+from envserver.link.ends import FramePair, Link, LinkClosedError
+from envserver.link.turns import COMMAND, RESULT
 from envserver.text.escaping import one_line
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.layout import Slots, view_slots
-from envserver.wire.link import FramePair, Link, LinkClosedError
-from envserver.wire.objects import Encoding
-from envserver.wire.spaces import decode_space
-from envserver.wire.tree import Tree
-from envserver.wire.turns import COMMAND, RESULT
+from envserver.wire.encoding.objects import Encoding
+from envserver.wire.encoding.spaces import decode_space
+from envserver.wire.frames.layout import Slots, view_slots
+from envserver.wire.frames.tree import Tree
 
 
 class Worker:

@@ -5,7 +5,7 @@
 
 namespace envserver::core {
 
-// The twin of envserver/wire/columns.py.
+// The twin of envserver/wire/frames/columns.py.
 class Columns {
  public:
   static constexpr std::size_t kArguments = 1;  // arrays

@@ -1,4 +1,4 @@
-// Where things lie in a session's shared block. envserver/wire/block.py describes them.
+// Where things lie in a session's shared block. envserver/link/block.py describes them.
 #pragma once
 
 #include <cstddef>

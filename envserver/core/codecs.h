@@ -1,4 +1,4 @@
-// A single environment's values, in front of their codecs in envserver/wire/slot_codecs.py.
+// A single environment's values, in front of their codecs in envserver/wire/frames/codecs.py.
 #pragma once
 
 #include "slot.h"

@@ -1,5 +1,5 @@
 // Numeric infos into and out of a side message's table: the twin of `TableCodec` in
-// envserver/wire/info_table.py. Python makes one for each form of table that it has met.
+// envserver/wire/encoding/info_table.py. Python makes one for each form of table that it has met.
 #pragma once
 
 #include <string>

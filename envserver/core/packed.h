@@ -1,4 +1,4 @@
-// Reads the few kinds of packed value that numeric infos are made of. See envserver/wire/values.py.
+// Reads the few kinds of packed value that numeric infos are made of. See envserver/wire/encoding/values.py.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// When to spin before sleeping. envserver/wire/spinner.py gives the reasons.
+// When to spin before sleeping. envserver/link/spinner.py gives the reasons.
 #pragma once
 
 #include <sched.h>

@@ -1,5 +1,5 @@
 // Batches side messages that hold nothing but tables of one known form: the twin of `batcher` in
-// envserver/wire/info_table.py.
+// envserver/wire/encoding/info_table.py.
 //
 // After a long step the client's caches are cold, and it pays for each line of code that it runs.
 // This parses nothing and makes no key, so it runs few.
@@ -17,7 +17,7 @@ struct Number {
   std::size_t size;
 };
 
-// By the tags of envserver/wire/slot_codecs.py. Gymnasium batches `np.bool_` as objects.
+// By the tags of envserver/wire/frames/codecs.py. Gymnasium batches `np.bool_` as objects.
 inline constexpr Number kNumberByTag[] = {{},
                                           {NPY_BOOL, 1},
                                           {NPY_INT64, 8},

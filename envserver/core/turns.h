@@ -1,4 +1,4 @@
-// How a session's driver and its workers take turns: the twin of envserver/wire/turns.py, which
+// How a session's driver and its workers take turns: the twin of envserver/link/turns.py, which
 // describes the rules. The Python extension and the C++ client both compile it.
 #pragma once
 
@@ -259,7 +259,7 @@ class Turns {
     if (poll(&polled, 1, static_cast<int>(std::ceil(milliseconds))) > 0) drain();
   }
 
-  // The twins of envserver/wire/futex.py, for the futex that lies `at`.
+  // The twins of envserver/link/futex.py, for the futex that lies `at`.
   static std::uint32_t bit_of(std::size_t worker) { return 1U << worker % 32; }
   std::uint32_t count_of(std::size_t at) const {
     return __atomic_load_n(word32(at), __ATOMIC_SEQ_CST);

@@ -1,4 +1,4 @@
-// `Turns` for Python, with the methods of its twin in envserver/wire/turns.py.
+// `Turns` for Python, with the methods of its twin in envserver/link/turns.py.
 #pragma once
 
 #include "binding.h"

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from envserver.server.interpreters import locate
+from envserver.host.interpreters import locate
 from envserver.text.commandline import Parser, whole_number
 from envserver.text.pairs import join_wrapper, parse_pairs, split_wrapper
 from envserver.wire.plan import Offer

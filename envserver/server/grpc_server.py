@@ -14,7 +14,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from envserver.server.access import Access
+from envserver.server.access.admission import Access
 from envserver.server.resources import Resources
 from envserver.server.service import Service
 from envserver.wire import SERVICE

@@ -10,8 +10,8 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from envserver.server.processes import WorkerProcess
-from envserver.wire.block import BUSY_NANOSECONDS, RECYCLES, STEPS
+from envserver.host.processes import WorkerProcess
+from envserver.link.block import BUSY_NANOSECONDS, RECYCLES, STEPS
 
 _COUNTERS = {
     "sessions_opened": "Sessions opened.",

@@ -12,20 +12,20 @@ from dataclasses import dataclass, field
 
 import grpc
 
-from envserver.server.drawing import DrawingGuard
+from envserver.host.processes import WorkerProcess, build, end_workers
+from envserver.host.quotas import Quota
+from envserver.host.snapshots import Snapshots
+from envserver.host.starter import WorkerStarter
+from envserver.link.ends import LinkClosedError, ServerLink
+from envserver.link.turns import COMMAND
 from envserver.server.metrics import Metrics
-from envserver.server.processes import WorkerProcess, build, end_workers
-from envserver.server.quotas import Quota
-from envserver.server.snapshots import Snapshots
-from envserver.server.starter import WorkerStarter
+from envserver.server.relay.step_listener import StepListener
+from envserver.server.relay.ticket_listener import TicketListener
 from envserver.server.status import StatusError
-from envserver.server.step_listener import StepListener
-from envserver.server.ticket_listener import TicketListener
+from envserver.server.watching.drawing import DrawingGuard
 from envserver.text.escaping import innermost_place
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.link import LinkClosedError, ServerLink
 from envserver.wire.plan import Plan, TrialReport
-from envserver.wire.turns import COMMAND
 
 _FINDING = re.compile(r"envserver/worker/|importlib|gymnasium/envs/registration\.py")
 

@@ -12,18 +12,18 @@ from urllib.parse import unquote
 import grpc
 
 from envserver.core import describe_core
-from envserver.server.access import Access, deny
+from envserver.host.session import Session
+from envserver.server.access.admission import Access, deny
+from envserver.server.access.revocation import Revocation
+from envserver.server.access.shares import Shares
+from envserver.server.access.users import named_in_log
+from envserver.server.access.users_file import User
 from envserver.server.announcing import INSTANCE_ID
-from envserver.server.relay import parse_request
+from envserver.server.relay.relay import parse_request
+from envserver.server.relay.streams import serve
 from envserver.server.resources import Resources
-from envserver.server.revocation import Revocation
-from envserver.server.session import Session
-from envserver.server.shares import Shares
 from envserver.server.status import StatusError
-from envserver.server.streams import serve
-from envserver.server.users import named_in_log
-from envserver.server.users_file import User
-from envserver.server.watchers import NO_POSITION
+from envserver.server.watching.watchers import NO_POSITION
 from envserver.text.escaping import one_line
 from envserver.wire import PROTOCOL_VERSION, SERVICE
 from envserver.wire import envserver_pb2 as pb

@@ -9,18 +9,18 @@ import socket
 import threading
 
 from envserver.cpus import usable_cpus
-from envserver.server.access import Access
+from envserver.host.quotas import Quota
+from envserver.host.snapshots import Snapshots
+from envserver.host.starter import WorkerStarter
+from envserver.link.inheritance import contents_of
+from envserver.server.access.admission import Access
+from envserver.server.access.users import Users
 from envserver.server.announcing import announced
 from envserver.server.grpc_server import Server, listen
 from envserver.server.metrics import Metrics
-from envserver.server.quotas import Quota
+from envserver.server.relay.step_listener import StepListener
 from envserver.server.resources import Resources
-from envserver.server.snapshots import Snapshots
-from envserver.server.starter import WorkerStarter
-from envserver.server.step_listener import StepListener
-from envserver.server.users import Users
 from envserver.text.tokens import read_token
-from envserver.wire.inheritance import contents_of
 from envserver.wire.plan import Plan
 
 _MEBIBYTE = 2**20

@@ -8,7 +8,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from envserver.wire import objects
+from envserver.wire.encoding import objects
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from typing import Any
 
 from envserver.core import compiled
-from envserver.wire.spinner import Spinner
+from envserver.link.spinner import Spinner
 
 HEADER = struct.Struct("<II")  # step_socket.py describes it.
 

@@ -8,23 +8,23 @@ from typing import Any
 
 from gymnasium import Space
 
+from envserver.link.block import FINISHING, ROW, STEPS
+from envserver.link.ends import Link
+from envserver.link.turns import RESULT, SIDE
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.block import FINISHING, ROW, STEPS
-from envserver.wire.layout import plan_layout, some_rows, view_slots
-from envserver.wire.link import Link
+from envserver.wire.encoding.spaces import encode_space
+from envserver.wire.frames.layout import plan_layout, some_rows, view_slots
+from envserver.wire.frames.tree import Tree
 from envserver.wire.plan import Kind, Plan
-from envserver.wire.spaces import encode_space
-from envserver.wire.tree import Tree
-from envserver.wire.turns import RESULT, SIDE
 from envserver.worker import attributes, packing
 from envserver.worker.describing import describe, reward_space_of
 from envserver.worker.errors import RefusedError, UnsendableError
 from envserver.worker.frames.frames import Frames, check_rows
-from envserver.worker.global_generators import GlobalGenerators
+from envserver.worker.groups.global_generators import GlobalGenerators
 from envserver.worker.groups.multi_agent import MultiAgentGroup, interface_of
 from envserver.worker.kinds import MULTI_AGENT, PARTS
-from envserver.worker.loading import Loader
+from envserver.worker.loading.loader import Loader
 from envserver.worker.lock_steps import quickest_stepper
 from envserver.worker.views.renderer import ViewRenderer
 

@@ -7,14 +7,14 @@ from typing import Any
 import gymnasium
 
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire import values
+from envserver.wire.encoding import values
+from envserver.wire.encoding.spaces import encode_space
 from envserver.wire.plan import Kind, Plan
-from envserver.wire.spaces import encode_space
 from envserver.worker.attributes import layers
+from envserver.worker.frames.side_messages import sendable
 from envserver.worker.groups.multi_agent import interface_of
 from envserver.worker.groups.native import autoreset_of
 from envserver.worker.packing import is_plain
-from envserver.worker.side_messages import sendable
 
 _SOURCE_FIELDS = [field.name for field in pb.Source.DESCRIPTOR.fields]
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import traceback
 from typing import Any
 
+from envserver.link.block import ROW
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.block import ROW
 from envserver.wire.failures import failure, suspects
 from envserver.wire.plan import Plan
 from envserver.worker.errors import NoAttributeError, RefusedError, UnsendableError

@@ -18,7 +18,7 @@ from envserver.timing import seconds_per_step, stepper
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.plan import Offer, Plan
 from envserver.wire.program import Program
-from envserver.worker.loading import Loader
+from envserver.worker.loading.loader import Loader
 
 
 def main() -> None:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from envserver.core import compiled
-from envserver.wire.block import ROW, STEPS
-from envserver.wire.slot_codecs import Transition
+from envserver.link.block import ROW, STEPS
+from envserver.wire.frames.codecs import Transition
 from envserver.worker.frames.batched import BatchedFrames
 from envserver.worker.frames.frames import Frames
 from envserver.worker.frames.single import SingleFrames

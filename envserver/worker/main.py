@@ -16,28 +16,28 @@ from google.protobuf.message import DecodeError
 
 from envserver.core import compiled
 from envserver.job_control import leave_terminal
+from envserver.link.block import BUSY_NANOSECONDS, CLOSED, VIEW_ASKED, WATCHED
+from envserver.link.ends import Link, LinkClosedError
+from envserver.link.inheritance import LINK, WHERE_SIGNAL, Descriptors, contents_of
+from envserver.link.turns import COMMAND, LOCK_RESET, LOCK_STEP, RESULT, SIDE, STEP
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.block import BUSY_NANOSECONDS, CLOSED, VIEW_ASKED, WATCHED
-from envserver.wire.inheritance import LINK, WHERE_SIGNAL, Descriptors, contents_of
-from envserver.wire.link import Link, LinkClosedError
 from envserver.wire.plan import Kind, Plan
 from envserver.wire.program import Program
-from envserver.wire.turns import COMMAND, LOCK_RESET, LOCK_STEP, RESULT, SIDE, STEP
 from envserver.worker import packing
 from envserver.worker.commands import Commands
 from envserver.worker.debugging import handle_breakpoints
 from envserver.worker.errors import RefusedError, UnsendableError
 from envserver.worker.explaining import explain
 from envserver.worker.identity import set_process_name
-from envserver.worker.loading import Loader
+from envserver.worker.loading.loader import Loader
+from envserver.worker.loading.sources import digest_sources, require_unchanged
+from envserver.worker.loading.threads import use_threads
+from envserver.worker.loading.trial import Trial
 from envserver.worker.lock_steps import quickest_loop
 from envserver.worker.recycling import Recycler
-from envserver.worker.snapshots import Snapshots
-from envserver.worker.sources import digest_sources, require_unchanged
+from envserver.worker.snapshots.forking import Snapshots
 from envserver.worker.spreading import spreader
-from envserver.worker.threads import use_threads
-from envserver.worker.trial import Trial
-from envserver.worker.watching import WatchResponder
+from envserver.worker.views.watching import WatchResponder
 
 _IDLE_SECONDS = 2.0  # Between two looks at whether anybody is left to ask anything.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from envserver.wire import WireError
-from envserver.wire.objects import WORKER_OBJECTS, WORKER_PLAIN, Encoding
+from envserver.wire.encoding.objects import WORKER_OBJECTS, WORKER_PLAIN, Encoding
 from envserver.worker.errors import RefusedError
 
 _encoding = WORKER_PLAIN

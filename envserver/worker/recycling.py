@@ -12,20 +12,20 @@ import os
 import sys
 from pathlib import Path
 
+from envserver.link.block import RECYCLES
+from envserver.link.ends import Link
+from envserver.link.inheritance import Descriptors, command_line, contents_of, file_holding
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire import values
-from envserver.wire.block import RECYCLES
-from envserver.wire.inheritance import Descriptors, command_line, contents_of, file_holding
-from envserver.wire.link import Link
+from envserver.wire.encoding import values
+from envserver.wire.encoding.spaces import decode_space
+from envserver.wire.frames.codecs import Transition
 from envserver.wire.plan import Plan
-from envserver.wire.slot_codecs import Transition
-from envserver.wire.spaces import decode_space
 from envserver.worker.attributes import set_attribute
 from envserver.worker.commands import Commands
 from envserver.worker.errors import RefusedError, UnsendableError
-from envserver.worker.side_messages import sendable
-from envserver.worker.sources import require_unchanged
-from envserver.worker.watching import WatchResponder
+from envserver.worker.frames.side_messages import sendable
+from envserver.worker.loading.sources import require_unchanged
+from envserver.worker.views.watching import WatchResponder
 
 
 class Recycler:

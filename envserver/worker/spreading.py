@@ -14,8 +14,8 @@ import sys
 from collections.abc import Callable
 
 from envserver.cpus import current_cpu
-from envserver.wire.block import CPU
-from envserver.wire.link import Link
+from envserver.link.block import CPU
+from envserver.link.ends import Link
 
 
 def spreader(link: Link, worker: int, workers: int) -> Callable[[], None] | None:

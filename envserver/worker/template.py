@@ -20,13 +20,13 @@ from typing import Any
 import numpy as np
 
 from envserver.job_control import leave_terminal
-from envserver.wire.descriptors import send_message
-from envserver.wire.inheritance import Descriptors, receive_job
+from envserver.link.descriptors import send_message
+from envserver.link.inheritance import Descriptors, receive_job
 from envserver.wire.plan import TrialReport
 from envserver.worker.identity import set_mark, set_process_name
+from envserver.worker.loading.sources import file_of, is_library
+from envserver.worker.loading.trial import belongs_to, changed
 from envserver.worker.main import run_worker
-from envserver.worker.sources import file_of, is_library
-from envserver.worker.trial import belongs_to, changed
 
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
 

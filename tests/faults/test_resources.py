@@ -11,8 +11,8 @@ import pytest
 
 import agentclient
 from envserver.cpus import usable_cpus
+from envserver.link.tickets import listener_address
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.tickets import listener_address
 from tests.servers import RawSession, Server, assert_succeeds, eventually, fake, run
 
 CLIENT = """

@@ -11,11 +11,12 @@ import pytest
 from gymnasium import spaces
 
 import agentclient
-from envserver.wire import SERVICE, values
+from envserver.wire import SERVICE
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.layout import plan_layout
-from envserver.wire.spaces import encode_space
-from envserver.wire.tree import Tree
+from envserver.wire.encoding import values
+from envserver.wire.encoding.spaces import encode_space
+from envserver.wire.frames.layout import plan_layout
+from envserver.wire.frames.tree import Tree
 from tests.exact import assert_same
 
 SPACES = spaces.Box(0, 1, (2,)), spaces.Discrete(2)

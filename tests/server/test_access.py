@@ -7,10 +7,10 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import agentclient
 from agentclient import Tls
-from envserver.server.access import Access
+from envserver.link.tickets import listener_address, redeem
+from envserver.server.access.admission import Access
 from envserver.text.tokens import read_token
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.tickets import listener_address, redeem
 from tests.servers import RawSession, Server, assert_one_clear_error, fake, output_of, run
 
 TOKEN = "open-sesame"
@@ -178,7 +178,7 @@ def test_only_the_sessions_owner_can_attach_and_only_once(server):
 
 
 def test_auto_uses_tcp_when_the_link_is_of_another_version(server, monkeypatch):
-    monkeypatch.setattr("envserver.wire.tickets.LINK_VERSION", 999)
+    monkeypatch.setattr("envserver.link.tickets.LINK_VERSION", 999)
     with agentclient.make(server.address) as env:
         env.reset()
         assert env.transport == "tcp"

@@ -7,10 +7,10 @@ from unittest import mock
 import pytest
 
 from envserver.core import compiled
-from envserver.wire import link as links
-from envserver.wire.block import CPU
-from envserver.wire.link import Link, ServerLink
-from envserver.wire.turns import LOCK_STEP
+from envserver.link import ends as links
+from envserver.link.block import CPU
+from envserver.link.ends import Link, ServerLink
+from envserver.link.turns import LOCK_STEP
 from envserver.worker.spreading import spreader
 
 

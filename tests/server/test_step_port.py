@@ -19,7 +19,7 @@ from tests.servers import RawSession, Server, assert_one_clear_error, run
 @pytest.fixture
 def off_host(monkeypatch):
     """The client can have no shared memory."""
-    monkeypatch.setattr("envserver.wire.tickets.LINK_VERSION", -1)
+    monkeypatch.setattr("envserver.link.tickets.LINK_VERSION", -1)
     sessions._warn_of_fallback.cache_clear()
 
 

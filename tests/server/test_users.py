@@ -10,9 +10,9 @@ import pytest
 
 import agentclient
 from agentclient.transport.connection import Connection
-from envserver.server.access import Access
-from envserver.server.users import Users
-from envserver.server.users_file import User, add_user, hash_token, parse_users, remove_user
+from envserver.server.access.admission import Access
+from envserver.server.access.users import Users
+from envserver.server.access.users_file import User, add_user, hash_token, parse_users, remove_user
 from envserver.wire import envserver_pb2 as pb
 from tests.servers import (
     RawSession,

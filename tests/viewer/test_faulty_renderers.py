@@ -95,7 +95,8 @@ def test_once_one_has_drawn_a_first_picture_that_hangs_holds_up_no_other(server,
 
 def test_an_owner_without_a_timeout_does_not_wait_for_ever(closing):
     impatient = (
-        "import runpy, sys, envserver.server.drawing as drawing; drawing._LONGEST_SECONDS = 1; "
+        "import runpy, sys, envserver.server.watching.drawing as drawing; "
+        "drawing._LONGEST_SECONDS = 1; "
         "del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
     )
     offer = ("--env", fake("Painting"), "--renderable")

@@ -19,9 +19,9 @@ from agentclient.learn.towers import NumpyTower
 from agentclient.stepping.info_batching import Part, batch_infos
 from agentclient.transport.commands import SideReader
 from envserver.core import compiled
-from envserver.wire import values
-from envserver.wire.info_table import tabulate
-from envserver.wire.objects import CLIENT_PLAIN
+from envserver.wire.encoding import values
+from envserver.wire.encoding.info_table import tabulate
+from envserver.wire.encoding.objects import CLIENT_PLAIN
 from tests.exact import assert_same
 from tests.servers import ROOT
 

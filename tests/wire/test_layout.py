@@ -4,9 +4,9 @@ from gymnasium import spaces
 from hypothesis import given
 
 from envserver.wire import WireError
-from envserver.wire.layout import plan_layout, view_slots
-from envserver.wire.slot_codecs import codec
-from envserver.wire.tree import Tree
+from envserver.wire.frames.codecs import codec
+from envserver.wire.frames.layout import plan_layout, view_slots
+from envserver.wire.frames.tree import Tree
 from tests.exact import assert_same
 from tests.strategies import any_spaces
 

@@ -13,16 +13,17 @@ import time
 import pytest
 
 from envserver.core import compiled
-from envserver.wire import WireError, link
-from envserver.wire.link import Link, LinkClosedError, ServerLink
-from envserver.wire.mailbox import INLINE_BYTES
-from envserver.wire.turns import COMMAND, LOCK_STEP, RESULT, SIDE
+from envserver.link import ends as link
+from envserver.link.ends import Link, LinkClosedError, ServerLink
+from envserver.link.mailbox import INLINE_BYTES
+from envserver.link.turns import COMMAND, LOCK_STEP, RESULT, SIDE
+from envserver.wire import WireError
 
 LIMIT = 2**20
 ECHO = """
 import sys
-from envserver.wire.link import Link
-from envserver.wire.turns import LOCK_STEP, RESULT, SIDE
+from envserver.link.ends import Link
+from envserver.link.turns import LOCK_STEP, RESULT, SIDE
 index, workers, *descriptors = map(int, sys.argv[1:])
 link = Link(descriptors, workers, 2**21)
 turns, steps = link.turns, 0

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.spaces import MAX_DEPTH, decode_space, encode_space
+from envserver.wire.encoding.spaces import MAX_DEPTH, decode_space, encode_space
 from tests.exact import assert_same
 from tests.strategies import any_spaces
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from envserver.wire import spinner
-from envserver.wire.spinner import Spinner
+from envserver.link import spinner
+from envserver.link.spinner import Spinner
 
 
 @pytest.fixture

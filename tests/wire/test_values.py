@@ -11,7 +11,8 @@ from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envserver.wire import WireError, values
+from envserver.wire import WireError
+from envserver.wire.encoding import values
 from tests.exact import assert_same
 from tests.strategies import plain_data
 

@@ -1,4 +1,4 @@
-// A session's link in shared memory, which envserver/wire/link.py describes.
+// A session's link in shared memory, which envserver/link/ends.py describes.
 #pragma once
 
 #include <memory>

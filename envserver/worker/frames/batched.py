@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from envserver.wire.columns import quickest_columns
-from envserver.wire.layout import Slots
-from envserver.wire.tree import Tree
+from envserver.wire.frames.columns import quickest_columns
+from envserver.wire.frames.layout import Slots
+from envserver.wire.frames.tree import Tree
 from envserver.worker.errors import RefusedError
 from envserver.worker.frames.frames import Frames, check_rows
+from envserver.worker.frames.side_messages import read_side
 from envserver.worker.groups.group import Actions, Results
-from envserver.worker.side_messages import read_side
 
 
 class BatchedFrames(Frames[Actions, Results]):

@@ -8,8 +8,8 @@ from typing import Any, Generic
 
 from gymnasium.spaces import Box
 
-from envserver.wire.layout import Slots
-from envserver.wire.tree import Tree
+from envserver.wire.frames.layout import Slots
+from envserver.wire.frames.tree import Tree
 from envserver.worker.errors import RefusedError
 from envserver.worker.groups.group import Actions, Results
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from envserver.wire.info_table import TableCodec, table_codec, tabulate
-from envserver.wire.slot_codecs import Transition
+from envserver.wire.encoding.info_table import TableCodec, table_codec, tabulate
+from envserver.wire.frames.codecs import Transition
 
 
 class TablePacker:

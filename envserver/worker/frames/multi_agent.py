@@ -7,8 +7,8 @@ from typing import Any
 
 from envserver.worker.errors import RefusedError
 from envserver.worker.frames.frames import Frames
+from envserver.worker.frames.side_messages import pack_side, read_side
 from envserver.worker.groups.multi_agent import Report
-from envserver.worker.side_messages import pack_side, read_side
 
 
 class MultiAgentFrames(Frames[Any, Report]):

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from envserver.core import compiled
-from envserver.wire.layout import Slots
-from envserver.wire.slot_codecs import SCALAR_TAGS, Transition
-from envserver.wire.tree import Tree
+from envserver.wire.frames.codecs import SCALAR_TAGS, Transition
+from envserver.wire.frames.layout import Slots
+from envserver.wire.frames.tree import Tree
 from envserver.worker.errors import UnsendableError
 from envserver.worker.frames.batched import BatchedFrames
-from envserver.worker.side_messages import pack_side
+from envserver.worker.frames.side_messages import pack_side
 
 
 class NativeFrames(BatchedFrames[Any, Transition]):

@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from envserver.core import compiled
-from envserver.wire.layout import Slots
-from envserver.wire.slot_codecs import Transition
-from envserver.wire.tree import Tree
+from envserver.wire.frames.codecs import Transition
+from envserver.wire.frames.layout import Slots
+from envserver.wire.frames.tree import Tree
 
 # Writes all of each transition but its info, or returns False for results that are not plain.
 RowWriter = Callable[[Sequence[Transition]], bool]

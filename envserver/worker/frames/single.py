@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from envserver.wire.layout import Slots
-from envserver.wire.slot_codecs import Transition, TransitionCodec, quickest_codec
-from envserver.wire.tree import Tree
+from envserver.wire.frames.codecs import Transition, TransitionCodec, quickest_codec
+from envserver.wire.frames.layout import Slots
+from envserver.wire.frames.tree import Tree
 from envserver.worker.frames.frames import Frames
 from envserver.worker.frames.infos import TablePacker
-from envserver.worker.side_messages import pack_side, read_side
+from envserver.worker.frames.side_messages import pack_side, read_side
 
 
 class SingleFrames(Frames[Any, Transition]):

@@ -9,16 +9,16 @@ import numpy as np
 from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
-from envserver.wire.info_table import tabulate
-from envserver.wire.layout import Slots
-from envserver.wire.slot_codecs import Transition
-from envserver.wire.tree import Leaf, Tree
+from envserver.wire.encoding.info_table import tabulate
+from envserver.wire.frames.codecs import Transition
+from envserver.wire.frames.layout import Slots
+from envserver.wire.frames.tree import Leaf, Tree
 from envserver.worker.errors import UnsendableError
 from envserver.worker.frames.batched import BatchedFrames
 from envserver.worker.frames.infos import TablePacker
 from envserver.worker.frames.row_writer import row_writer
+from envserver.worker.frames.side_messages import pack_side
 from envserver.worker.groups.vector import Outcome
-from envserver.worker.side_messages import pack_side
 
 # Up to this size, stacking rows into a temporary array is quicker than copying each in Python.
 _STACK_BYTES = 4096

@@ -10,8 +10,8 @@ from typing import Any, Generic, TypeVar
 
 from gymnasium import Space
 
+from envserver.wire.frames.codecs import Transition
 from envserver.wire.plan import Plan
-from envserver.wire.slot_codecs import Transition
 from envserver.worker.errors import RefusedError, UnsendableError
 from envserver.worker.groups.state import GroupState
 

@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.slot_codecs import Transition
+from envserver.wire.frames.codecs import Transition
 from envserver.worker.errors import RefusedError
 from envserver.worker.groups.group import Group
 

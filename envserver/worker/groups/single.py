@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from envserver.wire.slot_codecs import Transition
+from envserver.wire.frames.codecs import Transition
 from envserver.worker.errors import RefusedError
 from envserver.worker.groups.group import Group
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from envserver.wire.slot_codecs import Transition
+from envserver.wire.frames.codecs import Transition
 
 
 @dataclass

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.slot_codecs import Transition
+from envserver.wire.frames.codecs import Transition
 from envserver.worker.errors import RefusedError
 from envserver.worker.groups.group import Group
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from envhub.control.accounts import Accounts
 from envhub.control.data_folder import DataFolder, write_atomically
 from envhub.errors import RefusedError
-from envserver.server import users_file
+from envserver.server.access import users_file
 
 ADMIN = "admin"  # The first user, whom the hub makes itself.
 

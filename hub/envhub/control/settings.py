@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from tomlkit.exceptions import TOMLKitError
 
 from envhub.errors import RefusedError
-from envserver.server.users_file import MOST_IN_A_QUOTA
+from envserver.server.access.users_file import MOST_IN_A_QUOTA
 from envserver.text.escaping import one_line
 
 FORMAT = 1

@@ -1,0 +1,148 @@
+"""The server's child processes: executing one, learning how each ends, and ending its family."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import itertools
+import os
+import secrets
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from envserver.host import reaper
+from envserver.job_control import OWN_PROCESS_GROUP
+from envserver.text.tokens import TOKEN_VARIABLE
+from envserver.wire.plan import MARK_VARIABLE
+
+_PR_SET_CHILD_SUBREAPER = 36
+_STRANGER_SECONDS = 2.0  # After so long, a pid may be another process's.
+
+
+class Child:
+    def __init__(self, pid: int, mark: str, on_exit: Callable[[], None]) -> None:
+        self.pid = pid
+        self.mark = mark
+        self.on_exit = on_exit
+        self.exit_code: int | None = None  # Negative for a signal.
+        self.ended = threading.Event()  # So has its whole family.
+
+    def kill(self, number: int = signal.SIGKILL) -> None:
+        if self.exit_code is None:
+            with contextlib.suppress(OSError):
+                os.kill(self.pid, number)
+
+
+class Children:
+    """One thread waits for them all, so nothing else in the server may wait for a process."""
+
+    def __init__(self) -> None:
+        # The server then inherits a template's workers, and so can learn how they end.
+        self.adopts_orphans = sys.platform == "linux" and (
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0) == 0
+        )
+        self._mark = f"{secrets.token_hex(8)}/"
+        self.waiting_mark = f"{self._mark}{reaper.WAITING}/"
+        self._new_marks = (f"{self._mark}{number:012x}/" for number in itertools.count())
+        # Used again, because libc never frees a value that a restored worker's variable has had.
+        self._spare_marks: list[str] = []
+        self._strangers: tuple[float, set[str]] = (0.0, set())  # Since when, and their pids.
+        self._lock = threading.Lock()
+        self._living: dict[int, Child] = {}
+        self._starts_under_way = 0
+        self._early_exits: dict[int, int] = {}  # Perhaps of a child whose start is under way.
+        self._reaper = subprocess.Popen(
+            [sys.executable, "-I", "-S", reaper.__file__, self._mark],
+            stdin=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+        )
+        threading.Thread(target=self._await_exits, daemon=True).start()
+
+    def start(self, spawn: Callable[[str], int], on_exit: Callable[[], None]) -> Child:
+        """`spawn` is given the child's mark, and returns its pid."""
+        with self._lock:
+            mark = self._spare_marks.pop() if self._spare_marks else next(self._new_marks)
+            self._starts_under_way += 1
+        exits = {}
+        try:
+            child = Child(spawn(mark), mark, on_exit)
+            self._tell_reaper(f"+{child.pid}")
+            with self._lock:
+                if child.pid in self._early_exits:
+                    exits[child] = self._early_exits[child.pid]
+                else:
+                    self._living[child.pid] = child
+        finally:
+            with self._lock:
+                self._starts_under_way -= 1
+                if not self._starts_under_way:
+                    self._early_exits.clear()
+        self._report(exits)
+        return child
+
+    def _await_exits(self) -> None:
+        while True:
+            codes: dict[int, int] = {}
+            with contextlib.suppress(ChildProcessError):
+                # All that have ended, because ending their families takes a look at every process.
+                while (found := os.waitpid(-1, os.WNOHANG if codes else 0))[0]:
+                    codes[found[0]] = os.waitstatus_to_exitcode(found[1])
+            with self._lock:
+                exits = {self._living.pop(pid): codes[pid] for pid in codes.keys() & self._living}
+                if self._starts_under_way:
+                    self._early_exits |= codes
+            self._report(exits)
+            if not codes:  # There are no children, as even the reaper has gone.
+                time.sleep(0.05)
+
+    def _report(self, exits: dict[Child, int]) -> None:
+        if not exits:
+            return
+        for child, code in exits.items():
+            child.exit_code = code
+            child.on_exit()
+            child.on_exit = lambda: None  # Or a cycle would keep the session's memory mapped.
+        if time.monotonic() > self._strangers[0] + _STRANGER_SECONDS:
+            self._strangers = (time.monotonic(), set())
+        pids, marks = [child.pid for child in exits], [child.mark for child in exits]
+        reaper.end_families(pids, marks, self._strangers[1])
+        with self._lock:
+            self._spare_marks += marks
+        for child in exits:
+            self._tell_reaper(f"-{child.pid}")
+            child.ended.set()
+
+    def _tell_reaper(self, line: str) -> None:
+        assert self._reaper.stdin is not None
+        # Without a reaper the server still works, and still ends its workers unless it is killed.
+        with contextlib.suppress(OSError, ValueError):
+            self._reaper.stdin.write(f"{line}\n".encode())
+
+    def close(self) -> None:
+        """End whatever still runs."""
+        self._reaper.communicate()
+
+
+def execute(
+    command: Sequence[str],
+    descriptors: Sequence[int],
+    variables: Mapping[str, str],
+    with_stdin: bool,
+    mark: str,
+) -> int:
+    """Executed afresh, because a fork of a process that runs gRPC hangs or crashes."""
+    inherited = {key: value for key, value in os.environ.items() if key != TOKEN_VARIABLE}
+    process = subprocess.Popen(
+        command,
+        stdin=None if with_stdin else subprocess.DEVNULL,
+        pass_fds=descriptors,
+        env={**inherited, **variables, MARK_VARIABLE: mark},
+        **OWN_PROCESS_GROUP,
+    )
+    process.returncode = 0  # Or `subprocess` would wait for it too.
+    return process.pid

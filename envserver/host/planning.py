@@ -1,0 +1,104 @@
+"""Turns a client's Open into the plans of its workers, or refuses it."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import grpc
+
+from envserver.host.interpreters import user_chose_threads
+from envserver.server.resources import Resources
+from envserver.server.status import StatusError, invalid
+from envserver.wire import PROTOCOL_VERSION
+from envserver.wire import envserver_pb2 as pb
+from envserver.wire.plan import Offer, Plan
+from envserver.wire.worker_sizes import divide_evenly
+
+_INTERFACES = {
+    pb.GYMNASIUM: "a Gymnasium environment; open it with make or make_vec",
+    pb.PARALLEL: "a parallel PettingZoo environment; open it with make_parallel",
+    pb.AEC: "a PettingZoo environment with turns (AEC); open it with make_aec",
+}
+
+
+def check_basics(request: pb.Open) -> None:
+    if request.protocol_version > PROTOCOL_VERSION:
+        raise StatusError(
+            grpc.StatusCode.FAILED_PRECONDITION,
+            f"the client speaks protocol version {request.protocol_version} and this server "
+            f"speaks version {PROTOCOL_VERSION}; upgrade the server",
+        )
+    if not request.timeout_seconds >= 0:
+        raise invalid("the timeout must be a positive number of seconds")
+
+
+def plan_session(resources: Resources, request: pb.Open) -> Plan:
+    """What all its workers have in common."""
+    plan = resources.find(request.env)
+    name = plan.offer.name
+    environment = resources.environments[name]
+    is_vector = request.HasField("vector")
+    if request.interface != environment.interface or (is_vector and environment.interface):
+        raise invalid(f"{name} is {_INTERFACES[environment.interface]}")
+    _check_kwargs(plan.offer, request)
+    modes, mode = environment.render_modes, request.render_mode
+    if mode and mode not in modes and mode.removesuffix("_list") not in modes:
+        raise invalid(f"{name} has no render mode {mode[:50]!r}; it has {list(modes)}")
+    if resources.renderable and not mode:
+        mode = next((each for each in ("rgb_array", "ansi") if each in modes), "")
+    plan = dataclasses.replace(
+        plan, render_mode=mode or None, may_not_render=mode != request.render_mode
+    )
+    if not is_vector:
+        if plan.offer.native_vector:
+            raise invalid(f"{name} is served as a native vector; open it with make_vec")
+        return plan
+    vector = request.vector
+    if vector.num_envs < 1 or vector.first_env + vector.num_envs >= 2**32:
+        raise invalid("a vector needs at least one environment, numbered below 2**32")
+    if vector.autoreset not in pb.Vector.Autoreset.values():
+        raise invalid(f"this server knows no autoreset mode {vector.autoreset}")
+    return dataclasses.replace(
+        plan,
+        session_first_env=vector.first_env,
+        autoreset=vector.autoreset,
+        vector_rewards=vector.vector_rewards,
+    )
+
+
+def _check_kwargs(offer: Offer, request: pb.Open) -> None:
+    count = 1 if offer.native_vector else request.vector.num_envs or 1
+    if len(request.env_kwargs) not in (0, 1, count):
+        raise invalid(f"{offer.name} takes one set of env_kwargs here, or {count}")
+    for name in {name for each in request.env_kwargs for name in each.values}:
+        if name not in offer.allowed_kwargs:
+            allowed = ", ".join(offer.allowed_kwargs) or "none"
+            raise invalid(
+                f"{offer.name} takes no argument {name[:50]!r} from clients (allowed: {allowed}); "
+                "its server needs --allow-kwarg for that"
+            )
+
+
+def worker_sizes(resources: Resources, offer: Offer, vector: pb.Vector) -> list[int]:
+    count, asked = vector.num_envs or 1, list(vector.worker_sizes)
+    fixed = [count] if offer.native_vector else [1] * count if offer.isolate else None
+    if asked and (sum(asked) != count or not all(asked) or fixed not in (None, asked)):
+        raise invalid(f"{offer.name} cannot be divided among workers as was asked")
+    return asked or fixed or divide_evenly(count, vector.workers or resources.cpus)
+
+
+def plan_workers(
+    resources: Resources, plan: Plan, sizes: list[int], request: pb.Open
+) -> list[Plan]:
+    threads = None if user_chose_threads() else max(resources.cpus // len(sizes), 1)
+    kwargs = [{k: v.hex() for k, v in each.values.items()} for each in request.env_kwargs]
+    plans, first = [], 0
+    for index, size in enumerate(sizes):
+        own = kwargs[first : first + size] if len(kwargs) > 1 else kwargs
+        plans.append(
+            dataclasses.replace(
+                plan, worker_sizes=(*sizes,), worker=index, threads=threads, env_kwargs=own
+            )
+        )
+        first += size
+    return plans

@@ -1,0 +1,196 @@
+"""Worker processes as the server sees them: how one is built, and how it ends."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import socket
+import threading
+from collections.abc import Callable, Sequence
+from time import monotonic, monotonic_ns
+
+from envserver.host.children import Children
+from envserver.link.block import CLOSED, DRAWING, FINISHING, ROW, VIEW_ASKED
+from envserver.link.ends import LinkClosedError, ServerLink
+from envserver.link.inheritance import WHERE_SIGNAL
+from envserver.link.mailbox import fence
+from envserver.link.turns import COMMAND, SIDE
+from envserver.link.waiting import sleep
+from envserver.text.escaping import innermost_place
+from envserver.wire import WireError
+from envserver.wire import envserver_pb2 as pb
+from envserver.wire.failures import failure, suspects
+from envserver.wire.plan import Plan
+
+# For Python to start and import Gymnasium. Generous, for a hundred at once from a network disk.
+_START_SECONDS = 300.0
+# A start that takes longer is waiting for a disk, and keeps no other worker from its turn.
+_TURN_SECONDS = 3.0
+# For environments to close when their session has ended without asking them to.
+_CLOSE_SECONDS = 2.0
+_WHERE_SECONDS = 0.5
+
+
+class WorkerProcess:
+    """It holds its place in the session's link until it is retired. Another may then take it."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        link: ServerLink,
+        children: Children,
+        control: socket.socket,
+        spawn: Callable[[str], int],
+    ) -> None:
+        self.plan = plan
+        self.control = control
+        self.link = link.link_to(plan.worker)
+        self.words = link.words(plan.worker)
+        self._session_link: ServerLink | None = link
+        self._lock = threading.Lock()  # Other threads hang up, and ask for views.
+        self._view_asked: pb.Command | None = None
+        self.lost_drawing = (
+            False  # It ended, or is being ended, in the middle of a watcher's picture.
+        )
+        self._overran: float | None = None  # The limit on a drawing, if it was ended for that.
+        link.prepare(plan.worker)
+        self.child = children.start(spawn, self._on_exit)
+        self.turn_ends = monotonic() + _TURN_SECONDS
+
+    def is_starting(self) -> bool:
+        return monotonic() < self.turn_ends and not self.link.ready()
+
+    def _on_exit(self) -> None:
+        # The end of a session may cut short a drawing that is merely slow.
+        self.lost_drawing |= bool(self.words[DRAWING] and not self.words[CLOSED])
+        self.hang_up()
+
+    def hang_up(self) -> None:
+        with self._lock:
+            if self._session_link:
+                self._session_link.hang_up(self.plan.worker)
+
+    def ask_for_view(self, command: pb.Command) -> bool:
+        """On behalf of watchers. False if the last answer has not been collected."""
+        with self._lock:
+            if self._view_asked is not None or not (link := self._session_link):
+                return False
+            self._view_asked = command
+            link.view_mailbox(self.plan.worker).write(command.SerializeToString())
+            fence()
+            self.words[VIEW_ASKED] = 1
+            link.turns.call(self.plan.worker)
+            return True
+
+    def collect_view(self) -> tuple[pb.Command, pb.View] | None:
+        """The last question and its answer, if that has come. It never waits."""
+        with self._lock:
+            link = self._session_link
+            if self._view_asked is None or not link or self.words[VIEW_ASKED]:
+                return None
+            fence()
+            asked, self._view_asked = self._view_asked, None
+            mailbox = link.view_mailbox(self.plan.worker)
+            view = pb.View.FromString(mailbox.read())
+            mailbox.discard()
+            return asked, view
+
+    def drawing_seconds(self) -> float | None:
+        """For how long it has been drawing a watcher's picture, if it is."""
+        began = self.words[DRAWING]
+        return (monotonic_ns() - began) / 1e9 if began else None
+
+    def limit_drawing(self, seconds: float) -> None:
+        if (self.drawing_seconds() or 0) > seconds:
+            self._overran = seconds
+            self.child.kill()
+
+    def stop(self, timeout: float, when: str = "") -> pb.Failure:
+        """End the process, and say how it had ended already, or that it timed out."""
+        code = self.child.exit_code
+        envs = suspects(self.plan.first_env, self.plan.num_envs, self.words[ROW])
+        if self.words[DRAWING]:  # Read first: the signal that asks for its stack can end a hang.
+            when = " while it was rendering for a watcher"
+            self.lost_drawing |= code is None
+        stack = self._where() if code is None else ""
+        if self._overran:
+            code, timeout = None, self._overran
+        self.kill()
+        if code is None:
+            what = f"timed out{when}: no answer in {timeout:g} s, so its worker was ended"
+            return failure(pb.Failure.TIMED_OUT, what + innermost_place(stack), envs, stack)
+        if code >= 0:
+            return failure(pb.Failure.CRASHED, f"exited{when} with exit code {code}", envs)
+        name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+        hint = " (perhaps for lack of memory)" if name == "SIGKILL" else ""
+        return failure(pb.Failure.CRASHED, f"was killed{when} by {name}{hint}", envs)
+
+    def _where(self) -> str:
+        """The main thread's stack, which faulthandler writes even if the GIL is never let go."""
+        self.child.kill(WHERE_SIGNAL)
+        dump = b""
+        self.control.settimeout(_WHERE_SECONDS)
+        with contextlib.suppress(OSError):
+            while len(dump) < 2**20 and (more := self.control.recv(2**16)):
+                dump += more
+                self.control.settimeout(_WHERE_SECONDS / 10)  # Nothing marks the end.
+        main_thread = dump.decode(errors="replace").strip().rpartition("\n\n")[2]
+        frames = main_thread.splitlines()[:0:-1]
+        return "\n".join(["It hung at (most recent call last):", *frames]) if frames else ""
+
+    def kill(self) -> None:
+        self.child.kill()
+        self.child.ended.wait(_CLOSE_SECONDS)
+
+    def retire(self) -> None:
+        with self._lock:
+            self._session_link, self.turn_ends = None, 0
+            self.control.close()
+            self.words = memoryview(bytearray(self.words)).cast("Q")
+
+
+def build(workers: Sequence[WorkerProcess], timeout: float) -> list[pb.Built] | pb.Failure:
+    """Have new workers make their environments, all at once. The first failure ends the wait."""
+    deadlines = {worker.link: monotonic() + _START_SECONDS for worker in workers}
+    by_link = {worker.link: worker for worker in workers}
+    built = {}
+    while deadlines:
+        soonest = min(deadlines, key=deadlines.__getitem__)
+        for link in sleep(list(deadlines), deadlines[soonest]) or [soonest]:
+            try:
+                turn, message = link.take()
+            except (LinkClosedError, WireError):
+                return by_link[link].stop(timeout, " while it was being made")
+            if turn <= SIDE:  # Python has started.
+                by_link[link].turn_ends = 0
+                deadlines[link] = monotonic() + timeout
+                link.post(COMMAND, b"")
+                continue
+            built[link] = pb.Built.FromString(message)
+            if built[link].HasField("failure"):
+                return built[link].failure
+            del deadlines[link]
+    return [built[worker.link] for worker in workers]
+
+
+def end_workers(
+    workers: Sequence[WorkerProcess], patience: Callable[[], float] = lambda: 0
+) -> None:
+    """Let workers close their environments and leave, and end those that are slow to.
+
+    One whose client has closed its environments may take `patience` seconds, which can shrink.
+    """
+    start = monotonic()
+    for worker in workers:
+        worker.hang_up()
+    for worker in workers:
+        while True:
+            allowed = max(_CLOSE_SECONDS, patience() if worker.words[FINISHING] else 0)
+            left = start + allowed - monotonic()
+            if left <= 0 or worker.child.ended.wait(min(left, 0.1)):
+                break
+        worker.child.kill()
+    deadline = monotonic() + _CLOSE_SECONDS
+    for worker in workers:
+        worker.child.ended.wait(max(deadline - monotonic(), 0))
+        worker.retire()

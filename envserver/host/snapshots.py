@@ -1,0 +1,187 @@
+"""The server's side of snapshots: copies of a session's workers. See worker/snapshots.py."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import secrets
+import socket
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from time import monotonic
+
+from google.protobuf.message import DecodeError
+
+from envserver.host.children import Children
+from envserver.host.processes import WorkerProcess
+from envserver.host.quotas import Quota
+from envserver.host.starter import inheritance
+from envserver.link.descriptors import receive_message
+from envserver.link.ends import LinkClosedError, ServerLink
+from envserver.link.inheritance import send_job
+from envserver.link.turns import COMMAND
+from envserver.link.waiting import poll_one
+from envserver.server.access.users import UNNAMED
+from envserver.server.access.users_file import User
+from envserver.server.status import StatusError
+from envserver.wire import WireError
+from envserver.wire import envserver_pb2 as pb
+from envserver.wire.failures import failure
+from envserver.wire.plan import Plan
+
+_FORK = pb.Command(fork=True).SerializeToString()
+_FORK_SECONDS = 30.0
+
+
+class SnapshotError(Exception):
+    """The session goes on."""
+
+    def __init__(self, why: str | pb.Failure) -> None:
+        self.failure = failure(pb.Failure.REFUSED, why) if isinstance(why, str) else why
+
+
+@dataclass
+class Copy:
+    """Of one worker. It lives for as long as its socket is open."""
+
+    plan: Plan
+    control: socket.socket
+    pid: int = 0
+
+    def is_alive(self) -> bool:
+        return not poll_one(self.control.fileno(), 0)
+
+
+@dataclass(eq=False)
+class Snapshot:
+    owner: object  # Its session.
+    user: User
+    for_clone: bool
+    held: contextlib.ExitStack  # Its share of the quota.
+    copies: list[Copy] = dataclasses.field(default_factory=list)
+    lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
+
+    def release(self) -> None:
+        with self.lock:
+            while self.copies:
+                self.copies.pop().control.close()
+            self.held.close()
+
+
+class Snapshots:
+    """Those of all sessions, by key. Any thread may release one."""
+
+    def __init__(self, quota: Quota, children: Children, user: User = UNNAMED) -> None:
+        self.quota = quota
+        self._user = user
+        self._children = children
+        self._job = {"waiting_mark": children.waiting_mark}
+        self._by_key: dict[bytes, Snapshot] = {}
+
+    def of_user(self, user: User, quota: Quota) -> Snapshots:
+        """The same snapshots, of which this user can clone and release only those they may see."""
+        share = Snapshots(quota, self._children, user)
+        share._by_key = self._by_key
+        return share
+
+    def _visible(self, key: bytes) -> Snapshot | None:
+        snapshot = self._by_key.get(key)
+        return snapshot if snapshot and self._user.may_see(snapshot.user) else None
+
+    def take(self, owner: object, workers: Sequence[WorkerProcess], for_clone: bool) -> bytes:
+        if not self._children.adopts_orphans:
+            raise SnapshotError("snapshots need a server that runs on Linux")
+        for worker in workers:
+            if worker.link.gone():
+                raise SnapshotError(f"the worker of environment {worker.plan.first_env} has died")
+        snapshot, asked = Snapshot(owner, self._user, for_clone, contextlib.ExitStack()), []
+        try:
+            try:
+                snapshot.held.enter_context(self.quota.hold(len(workers)))
+                for worker in workers:
+                    snapshot.copies.append(Copy(worker.plan, self._ask_to_fork(worker.control)))
+                    worker.link.post(COMMAND, _FORK)
+                    asked.append(worker)
+            except (StatusError, OSError) as error:
+                raise SnapshotError(f"cannot take a snapshot: {error}") from None
+            finally:
+                answers = hear_forks(asked)
+            for copy, forked in zip(snapshot.copies, answers, strict=True):
+                copy.pid = forked.pid
+        except BaseException:
+            snapshot.release()
+            raise
+        self._by_key[key := secrets.token_bytes(16)] = snapshot
+        return key
+
+    def _ask_to_fork(self, control: socket.socket, **job: str) -> socket.socket:
+        """Returns the socket of the copy that is to wait."""
+        ours, theirs = socket.socketpair()
+        with theirs, contextlib.ExitStack() as on_failure:
+            on_failure.enter_context(ours)
+            send_job(control, self._job | job, {"control": theirs.fileno()})
+            on_failure.pop_all()
+        return ours
+
+    def find(self, owner: object, key: bytes) -> Snapshot:
+        snapshot = self._by_key.get(key)
+        if snapshot is None or snapshot.owner is not owner:
+            raise SnapshotError("the snapshot has been released, or is another session's")
+        return snapshot
+
+    def revive(self, copy: Copy, link: ServerLink) -> WorkerProcess:
+        """Make it a worker. Its answer names the process that goes on as the copy."""
+        pid, control = copy.pid, copy.control
+
+        def spawn(mark: str) -> int:
+            copy.control = self._ask_to_fork(control, mark=mark)
+            return pid
+
+        return WorkerProcess(copy.plan, link, self._children, control, spawn)
+
+    def take_for_clone(self, key: bytes) -> Copy:
+        """The copy is then the caller's."""
+        snapshot = self._visible(key)
+        if snapshot is not None and snapshot.for_clone:
+            with snapshot.lock:
+                copies, snapshot.copies = snapshot.copies, []
+            self.release(key)
+            if copies:
+                return copies[0]
+        raise SnapshotError("there is no such snapshot to clone")
+
+    def start_clone(self, copy: Copy, link: ServerLink) -> WorkerProcess:
+        def spawn(mark: str) -> int:
+            with inheritance(copy.plan, link) as descriptors:
+                send_job(copy.control, {"mark": mark}, descriptors)
+            copy.control.settimeout(_FORK_SECONDS)
+            if (answer := receive_message(copy.control)) is None:
+                raise ChildProcessError(0, "its snapshot has died")
+            return int(answer[0])
+
+        return WorkerProcess(copy.plan, link, self._children, copy.control, spawn)
+
+    def release(self, key: bytes) -> None:
+        if self._visible(key) and (snapshot := self._by_key.pop(key, None)):
+            snapshot.release()
+
+    def release_all(self, owner: object) -> None:
+        for key, snapshot in self._by_key.copy().items():
+            if snapshot.owner is owner:
+                self.release(key)
+
+
+def hear_forks(workers: Sequence[WorkerProcess]) -> list[pb.Forked]:
+    """Hear all out, before raising the first failure."""
+    answers, deadline = [], monotonic() + _FORK_SECONDS
+    for worker in workers:
+        worker.link.wait(deadline)
+        try:
+            answers.append(pb.Forked.FromString(worker.link.take()[1]))
+        except (LinkClosedError, WireError, DecodeError):
+            answers.append(pb.Forked(failure=worker.stop(_FORK_SECONDS, " in a fork")))
+    for answer in answers:
+        if answer.HasField("failure"):
+            raise SnapshotError(answer.failure)
+    return answers

@@ -1,0 +1,1 @@
+"""Carries steps for clients that share no memory with their workers."""

@@ -1,0 +1,1 @@
+"""Pictures and returns of a session, for those who watch it."""

@@ -1,0 +1,1 @@
+"""Spaces and Python values as bytes."""

@@ -1,0 +1,172 @@
+"""A vector's infos as one packed table, for the common case of the same few numbers from each.
+
+MuJoCo and Atari infos are like this. Sent one NumPy scalar at a time and batched one key at a time,
+they cost a good part of a cheap simulator's step.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from envserver.core import compiled
+from envserver.wire import WireError
+from envserver.wire.encoding import values
+from envserver.wire.frames.codecs import SCALAR_TAGS, SCALAR_TYPES
+
+# Gymnasium batches np.bool_ as objects, so it has no column.
+_TAGS = {kind: tag for kind, tag in SCALAR_TAGS.items() if kind is not np.bool_}
+_CODES = {"b1": "?", "f4": "f", "f8": "d"}
+_CODES |= {f"i{2**n}": "bhiq"[n] for n in range(4)} | {f"u{2**n}": "BHIQ"[n] for n in range(4)}
+
+
+class Table(NamedTuple):
+    keys: list[str]
+    tags: bytes  # The type of each key's values.
+    data: bytes  # Row after row, little-endian and unpadded.
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        records = np.frombuffer(self.data, _record(self.tags))
+        names: Any = records.dtype.names
+        return {key: records[name].copy() for key, name in zip(self.keys, names, strict=True)}
+
+    def infos(self) -> list[dict[str, Any]]:
+        kinds = [SCALAR_TYPES[tag] for tag in self.tags]
+        return [
+            {key: kind(value) for key, kind, value in zip(self.keys, kinds, row, strict=True)}
+            for row in _row(self.tags).iter_unpack(self.data)
+        ]
+
+
+class TableCodec:
+    """Packs and reads side messages that hold nothing but a table of one form, without msgpack.
+
+    Such a message is always the same `prefix`, and then the table's data. There is a prefix and a
+    number of rows for each of the workers concerned. Each method returns None for another form.
+    """
+
+    def __init__(
+        self, keys: list[str], types: list[type], prefixes: list[bytes], counts: list[int]
+    ) -> None:
+        self._keys, self._prefixes, self._counts = keys, prefixes, counts
+        self._tags = bytes(map(_TAGS.__getitem__, types))
+        self._sizes = [
+            len(prefix) + count * _row(self._tags).size
+            for prefix, count in zip(prefixes, counts, strict=True)
+        ]
+        self._data_size = sum(counts) * _row(self._tags).size
+        self._form = keys * counts[0], types * counts[0]
+        self._pack = _row(self._tags * counts[0]).pack
+
+    def pack(self, transitions: Sequence[Any]) -> bytes | None:
+        """The first worker's side message, for the infos of these transitions."""
+        keys: list[Any] = []
+        numbers: list[Any] = []
+        for transition in transitions:
+            if type(info := transition[4]) is not dict or len(info) != len(self._keys):
+                return None
+            keys += info
+            numbers += info.values()
+        if (keys, [*map(type, numbers)]) != self._form:
+            return None
+        try:
+            return self._prefixes[0] + self._pack(*numbers)
+        except struct.error:  # A Python int past 64 bits.
+            return None
+
+    def batcher(self) -> Callable[[Sequence[bytes]], dict[str, Any] | None]:
+        """It batches the workers' infos as Gymnasium does. The core has TableBatcher instead."""
+        memory = memoryview(bytearray(self._data_size))
+        records = np.frombuffer(memory, _record(self._tags))
+        fields: Any = records.dtype.names
+        all_true = np.ones(len(records), np.bool_)
+        sources: dict[str, NDArray[Any]] = {}
+        for key, field in zip(self._keys, fields, strict=True):
+            sources |= {key: records[field], f"_{key}": all_true}
+
+        def batch(sides: Sequence[bytes]) -> dict[str, Any] | None:
+            if (data := self._join(sides)) is None:
+                return None
+            memory[:] = data
+            return {key: source.copy() for key, source in sources.items()}
+
+        return batch
+
+    def only_info(self, sides: Sequence[bytes]) -> dict[str, Any] | None:
+        """A single environment's info."""
+        data = self._join(sides) if self._counts == [1] else None
+        return None if data is None else Table(self._keys, self._tags, data).infos()[0]
+
+    def _join(self, sides: Sequence[bytes]) -> bytes | None:
+        data = b"".join(map(bytes.removeprefix, sides, self._prefixes))
+        fits = [*map(len, sides)] == self._sizes and len(data) == self._data_size
+        return data if fits else None
+
+
+def table_codec(table: Table, counts: Sequence[int]) -> TableCodec:
+    """For tables of this one's form, from workers of so many rows each."""
+    return _table_codec((*table.keys,), table.tags, (*counts,))
+
+
+@functools.lru_cache(maxsize=64)
+def _table_codec(keys: tuple[str, ...], tags: bytes, counts: tuple[int, ...]) -> TableCodec:
+    def prefix(count: int) -> bytes:
+        size = count * _row(tags).size
+        return values.pack({"table": [list(keys), tags, bytes(size)]})[:-size]
+
+    kind: type[TableCodec] = compiled.TableCodec if compiled else TableCodec
+    return kind([*keys], [SCALAR_TYPES[tag] for tag in tags], [*map(prefix, counts)], [*counts])
+
+
+def read_table(packed: Any, count: int) -> Table:
+    """A side message's `table` of `count` rows, or WireError."""
+    match packed:
+        case [list(keys), bytes(tags), bytes(data)] if (
+            tags
+            and len(keys) == len(tags)
+            and all(type(key) is str for key in keys)
+            and {*tags} <= {*_TAGS.values()}
+            and len(data) == count * _row(tags).size
+        ):
+            return Table(keys, tags, data)
+    raise WireError("a table of infos is malformed")
+
+
+def tabulate(infos: Sequence[Any]) -> Table | None:
+    """The infos as a table, if all have the same keys with numbers of the same types."""
+    if {*map(type, infos)} != {dict}:
+        return None
+    count, width = len(infos), len(infos[0])
+    keys = (*itertools.chain(*infos),)
+    numbers = [number for info in infos for number in info.values()]
+    kinds = (*map(type, numbers),)
+    tags = _tags(keys[:width], kinds[:width])
+    if not tags or keys != keys[:width] * count or kinds != kinds[:width] * count:
+        return None
+    try:
+        return Table([*keys[:width]], tags, _row(tags * count).pack(*numbers))
+    except struct.error:  # A Python int past 64 bits.
+        return None
+
+
+@functools.lru_cache(maxsize=256)
+def _tags(keys: tuple[Any, ...], kinds: tuple[type, ...]) -> bytes:
+    # Gymnasium gives "final_obs" and the names of masks a meaning of their own.
+    ordinary = all(type(key) is str and key != "final_obs" and key[:1] != "_" for key in keys)
+    return bytes(map(_TAGS.__getitem__, kinds)) if ordinary and _TAGS.keys() >= {*kinds} else b""
+
+
+@functools.lru_cache(maxsize=256)
+def _record(tags: bytes) -> np.dtype[Any]:
+    return np.dtype([("", SCALAR_TYPES[tag]) for tag in tags])
+
+
+@functools.lru_cache(maxsize=256)
+def _row(tags: bytes) -> struct.Struct:
+    return struct.Struct("<" + "".join(_CODES[np.dtype(SCALAR_TYPES[t]).str[1:]] for t in tags))

@@ -1,0 +1,1 @@
+"""Actions and results as raw arrays, with a row for each environment."""

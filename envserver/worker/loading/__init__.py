@@ -1,0 +1,1 @@
+"""Turns an offer into environments."""

@@ -1,0 +1,1 @@
+"""Copies of a worker, made by forking it."""
