@@ -14,10 +14,9 @@ from gymnasium.vector.utils import batch_differing_spaces, batch_space
 from agentclient.errors import RefusedError
 from agentclient.private_server import EnvFn, PrivateVector
 from agentclient.servers.launching import PathLike
-from agentclient.stepping.info_batching import batch_infos
 from agentclient.stepping.snapshots import Snapshot
 from agentclient.vector import DEFAULT_MAX_RESTARTS, OnFailure, RemoteVectorEnv
-from envserver.cpus import usable_cpus
+from envserver.link.kernel import kernel
 from envserver.wire import envserver_pb2 as pb
 
 
@@ -63,7 +62,7 @@ class AsyncVectorEnv(RemoteVectorEnv):
         ):
             raise RefusedError("observation_mode is 'same', 'different' or a pair of spaces")
         if max_concurrency is not None:
-            workers = min(workers or usable_cpus(), max_concurrency)
+            workers = min(workers or kernel.usable_cpus(), max_concurrency)
         self.env_fns = list(env_fns)
         self.shared_memory, self.context, self.daemon = shared_memory, context, daemon
         self.worker, self.max_concurrency = worker, max_concurrency
@@ -105,15 +104,9 @@ class AsyncVectorEnv(RemoteVectorEnv):
 
     def step_async(self, actions: Any) -> None:
         """Start a step, whose results `step_wait` returns."""
-        driver = self._driver
         self._require_nothing_pending("step")
-        driver.send_all(driver.columns(actions, self.num_envs), first_ready=False)
-
-        def finish() -> Any:
-            infos = batch_infos(driver.receive_all(), self.num_envs)
-            return driver.results.step_result(self.copy, infos)
-
-        self._pending = ("step", finish)
+        self._driver.send(self._all, actions, False)
+        self._pending = ("step", lambda: self._driver.receive_all(self.copy))
 
     def step_wait(self, timeout: float | None = None) -> Any:
         """What `step` returns. After a `timeout`, the step goes on and can be waited for again."""

@@ -113,7 +113,7 @@ class RemoteEnv(Proxy, gymnasium.Env[Any, Any]):
 
     @render_mode.setter
     def render_mode(self, mode: str | None) -> None:
-        if mode != self._render_mode and "dotted_names" in self._session.capabilities:
+        if mode != self._render_mode:
             self.set_attr("unwrapped.render_mode", mode)
         self._render_mode = mode
 

@@ -78,10 +78,6 @@ class RunError(ValueError):
     """The settings, the environment's spaces or a run directory cannot be used."""
 
 
-def busy_error() -> RefusedError:
-    return RefusedError("another thread is in a call on this environment; give each its own")
-
-
 def unraised(error: RemoteError) -> RemoteError:
     """A copy to raise. A stored error's traceback would keep its session from being collected."""
     return copy.copy(error)

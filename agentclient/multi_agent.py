@@ -113,7 +113,7 @@ class _MultiAgentProxy(Proxy):
     def _query(self, method: pb.AgentQuery.Method, agent: Any) -> Any:
         packed = pack(self._driver.worker.encoding, agent, "the agent")
         query = pb.AgentQuery(method=method, agent=packed)
-        if not (found := self._driver.ask(pb.Command(agent_query=query), count=None)):
+        if not (found := self._driver.ask(pb.Command(agent_query=query), None)):
             name = pb.AgentQuery.Method.Name(method).lower()
             raise NotImplementedError(f"the remote environment does not implement {name}")
         return found[0]

@@ -48,23 +48,20 @@ class RemoteVecEnv(VecEnv):
 
     def reset(self) -> Any:
         options = [each or None for each in self._options]
-        parts = self._driver.reset(range(self.num_envs), list(self._seeds), options)
+        parts = self._driver.reset(self._driver.all_envs, list(self._seeds), options)
         self.reset_infos = [info for part in parts for info in part.infos()]
         self._reset_seeds()
         self._reset_options()
         return self._driver.results.observations(copy=True)
 
     def step_async(self, actions: Any) -> None:
-        self._driver.send_all(self._columns(actions), False)
-
-    def _columns(self, actions: Any) -> list[Any]:
         tree = self._driver.workers[0].actions
         if tree.nested:  # SB3 has a list of whole actions where Gymnasium has a nest of batches.
             actions = tree.join([leaf.pick(each) for each in actions] for leaf in tree.leaves)
-        return self._driver.columns(actions, self.num_envs)
+        self._driver.send(self._driver.all_envs, actions, False)
 
     def step_wait(self) -> VecEnvStepReturn:
-        parts, results = self._driver.receive_all(), self._driver.results
+        parts, results = self._driver.receive_parts(), self._driver.results
         if not parts:
             raise RefusedError("step_wait needs a step_async before it")
         if any("rewards" in part.side for part in parts):
@@ -134,7 +131,7 @@ class RemoteVecEnv(VecEnv):
         name = f"{wrapper_class.__module__}.{wrapper_class.__qualname__}"
         return [name in self._driver.fleet.environment.wrappers] * len(self._ids(indices))
 
-    def _ids(self, indices: VecEnvIndices) -> list[int]:
+    def _ids(self, indices: VecEnvIndices) -> Sequence[int]:
         envs = self._get_indices(indices)
         return self._driver.check_ids([env + self.num_envs if env < 0 else env for env in envs])
 

@@ -123,7 +123,7 @@ def open_driver(
 
 
 def _count(name: str, value: Any) -> int:
-    if not isinstance(value, int | np.integer) or not 0 < value < 2**31:
+    if not isinstance(value, (int, np.integer)) or not 0 < value < 2**31:
         raise RefusedError(f"{name} must be a whole number of at least 1, not {value!r}")
     return int(value)
 
@@ -136,7 +136,7 @@ class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
         self.copy = copy
         self.autoreset_mode = autoreset_mode
         self.observation_mode: Any = "same"
-        self._all = range(driver.num_envs)
+        self._all = driver.all_envs
         environment, worker = driver.fleet.sessions[0].environment, driver.workers[0]
         self.num_envs = driver.num_envs
         self.metadata = values.unpack(environment.metadata) | {"autoreset_mode": autoreset_mode}
@@ -171,18 +171,17 @@ class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
         options: dict[str, Any] | None = None,
     ) -> tuple[Any, dict[str, Any]]:
         """Reset all, or those in `options["reset_mask"]`. Environment i gets `seed + i`."""
-        seeds: Sequence[int | None]
-        if seed is None:
-            seeds = [None] * self.num_envs
-        elif isinstance(seed, int | np.integer):
+        seeds: Sequence[int | None] | None = None
+        if isinstance(seed, int | np.integer):
             seeds = range(int(seed), int(seed) + self.num_envs)
-        elif len(seeds := seed) != self.num_envs:
+        elif seed is not None and len(seeds := seed) != self.num_envs:
             raise RefusedError(f"expected {self.num_envs} seeds, but got {len(seeds)}")
         envs: Sequence[int] = self._all
         if options is not None and "reset_mask" in options:
             options = dict(options)
             envs = self._masked(options.pop("reset_mask"))
-        parts = self._driver.reset(envs, [seeds[env] for env in envs], [options] * len(envs))
+        chosen = None if seeds is None else [seeds[env] for env in envs]
+        parts = self._driver.reset(envs, chosen, None if options is None else [options] * len(envs))
         infos = batch_infos(parts, self.num_envs, None if len(envs) == self.num_envs else envs)
         return self._driver.results.observations(self.copy), infos
 
@@ -204,11 +203,8 @@ class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
         self, actions: Any, env_ids: Sequence[int] | NDArray[np.integer[Any]] | None = None
     ) -> None:
         """Start a step of the environments `env_ids`, or of all, and return at once."""
-        if env_ids is None:
-            self._driver.send_all(self._driver.columns(actions, self.num_envs), True)
-        else:
-            envs = self._driver.check_ids(env_ids)
-            self._driver.send(self._driver.columns(actions, len(envs)), envs)
+        envs = self._all if env_ids is None else self._driver.check_ids(env_ids)
+        self._driver.send(envs, actions, True)
 
     def recv(
         self, min_envs: int = 1
@@ -218,25 +214,15 @@ class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
         The results are as `step` gives them, followed by the ids of their environments. A worker's
         environments become ready together.
         """
-        parts, results = self._driver.receive(_count("min_envs", min_envs)), self._driver.results
-        envs = np.array([env for part in parts for env in part.envs], np.int64)
-        return (
-            results.observations_of(envs),
-            results.rewards_of(envs),
-            results.terminated[envs],
-            results.truncated[envs],
-            batch_infos(parts, len(envs)),
-            envs,
-        )
+        return self._driver.receive(_count("min_envs", min_envs))  # type: ignore[no-any-return]
 
     def render(self) -> tuple[Any, ...]:
         return tuple(self._driver.render())
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Call a public method of each environment, or read an attribute that is no method."""
-        return tuple(
-            self._driver.attribute(self._all, pb.Attribute.CALL, name, [list(args), kwargs])
-        )
+        arguments = [list(args), kwargs] if args or kwargs else None
+        return tuple(self._driver.attribute(self._all, pb.Attribute.CALL, name, arguments))
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         """The same as `call(name)`, as in Gymnasium."""

@@ -14,7 +14,7 @@ import threading
 
 from envserver.host.interpreters import require_packages
 from envserver.host.starter import WorkerStarter
-from envserver.job_control import leave_terminal
+from envserver.link.kernel.job_control import leave_terminal
 from envserver.server.access.users_command import run_users_command
 from envserver.server.flags import parse_flags
 

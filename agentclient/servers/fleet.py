@@ -69,6 +69,7 @@ class Fleet:
                     session.abandon()
                 raise
         self.workers = [worker for share in self._shares for worker in share.workers]
+        self.num_envs = self.workers[-1].envs.stop
 
     def _open(self, tolerant: bool, tries: int = 3) -> None:
         answers, vector = self._server_list.gather(), self._request.vector
@@ -233,7 +234,7 @@ class Fleet:
         self.sessions += sessions
         self.moves += 1
 
-    def bring_home(self) -> None:
+    def move_back(self) -> None:
         """Call often while there are `displaced` shares. It never waits: a thread does."""
         if self._reopening is None:
             if time.monotonic() >= self._next_look:
@@ -290,10 +291,6 @@ class Fleet:
 
     def closed_error(self) -> RemoteError:
         return self.sessions[0].closed_error()
-
-    def flush(self, first_ready: bool) -> None:
-        for session in self.sessions:
-            session.flush(first_ready)
 
     def interrupted(self, error: BaseException) -> BaseException:
         """As `Session.interrupted`."""

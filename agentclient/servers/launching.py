@@ -13,8 +13,8 @@ from typing import Any
 
 from agentclient.errors import RefusedError, ServerUnavailableError
 from agentclient.servers.programs import Maker, is_literal, name_of, pack_program
-from envserver.job_control import OWN_PROCESS_GROUP
 from envserver.link.inheritance import file_holding
+from envserver.link.kernel.job_control import OWN_PROCESS_GROUP
 from envserver.text.commandline import python_running
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.plan import IMPORTING_VARIABLE

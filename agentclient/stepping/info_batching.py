@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from envserver.core import compiled
-from envserver.wire.encoding.info_table import Table, TableCodec, table_codec
+from envserver.wire.encoding.info_table import Table
 
 _REALS = {int, float, np.float64}
 
@@ -32,31 +31,17 @@ class Part(NamedTuple):
     def without(self, envs: set[int]) -> Part:
         kept = [at for at, env in enumerate(self.envs) if env not in envs]
         infos, finals = self.infos(), self.side.get("finals", {})
-        side = {
+        side: dict[str, Any] = {
             "infos": [infos[at] for at in kept],
             "finals": {new: finals[at] for new, at in enumerate(kept) if at in finals},
+            "leaves": {
+                leaf: [column[at] for at in kept]
+                for leaf, column in self.side.get("leaves", {}).items()
+            },
         }
+        if "rewards" in self.side:
+            side["rewards"] = self.side["rewards"][kept]
         return Part([self.envs[at] for at in kept], side)
-
-
-class InfoBatcher:
-    """Batches a lock step's side messages without unpacking them, where it knows their form.
-
-    In Python that is a table like the last. The core also knows any numbers and arrays of numbers.
-    """
-
-    def __init__(self, counts: list[int]) -> None:
-        self._counts = counts
-        self._codec: TableCodec | None = None
-        # None for a form that it does not know.
-        self.batch: Callable[[Sequence[bytes]], dict[str, Any] | None]
-        self.batch = compiled.InfoBatcher(counts).batch if compiled else lambda sides: None
-
-    def learn(self, parts: list[Part]) -> None:
-        if compiled or not (table := parts[0].side.get("table")):
-            return
-        if (codec := table_codec(table, self._counts)) is not self._codec:
-            self._codec, self.batch = codec, codec.batcher()
 
 
 def batch_infos(
@@ -122,7 +107,7 @@ def _batch(entries: Iterable[tuple[int, dict[Any, Any]]], count: int) -> dict[An
         kinds = {*map(type, found.values())}
         if key == "final_obs":
             batched[key] = _objects(found, count)
-        elif (rows := _plain_rows([*found.values()], kinds)) is not None:
+        elif (rows := _usual_rows([*found.values()], kinds)) is not None:
             batched[key] = rows if len(rows) == count else _spread(rows, mask)
         elif all(issubclass(kind, dict) for kind in kinds):
             batched[key] = _batch(found.items(), count)
@@ -145,7 +130,7 @@ def _spread(rows: NDArray[Any], mask: NDArray[np.bool_]) -> NDArray[Any]:
     return column
 
 
-def _plain_rows(values: list[Any], kinds: set[type]) -> NDArray[Any] | None:
+def _usual_rows(values: list[Any], kinds: set[type]) -> NDArray[Any] | None:
     """What `_column` would make of the commonest values, in a tenth of its time. Or else None."""
     first = values[0]
     if kinds <= _REALS:

@@ -1,145 +1,124 @@
-"""A vector's latest results, gathered from its workers' frames."""
+"""A vector's latest results: its result frame, and what the side messages add to that."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import functools
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
+import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
+from agentclient.stepping.info_batching import Part, batch_infos
+from agentclient.transport.commands import SideReader
 from agentclient.transport.worker import Worker
+from envserver.core import compiled
 from envserver.wire import WireError
 from envserver.wire.frames.codecs import SCALAR_TAGS
-from envserver.wire.frames.columns import Columns, quickest_columns
 from envserver.wire.frames.layout import Slots
-from envserver.wire.frames.tree import Tree
 
-_FLOAT64 = np.dtype(np.float64)
-REWARD_TYPES = {tag: np.dtype(kind) for kind, tag in SCALAR_TAGS.items()}
+# One worker's answer: the first of its environments, all of those, and its message.
+Arrival: TypeAlias = tuple[int, Sequence[int], bytes]
+
+_REWARD_TYPES = {tag: np.dtype(kind) for kind, tag in SCALAR_TAGS.items()}
+_unpack_for_core = functools.partial(msgpack.unpackb, ext_hook=lambda *marker: marker)
 
 
 class Results:
     """One row for each environment. A leaf of variable size has an array of objects."""
 
-    def __init__(self, tree: Tree, num_envs: int, shared: Slots | None = None) -> None:
-        """Given a session's `shared` slots, it lives in those, and a lock step gathers nothing."""
-        self._tree = tree
-        self._shared = shared
-        if shared:
-            arrays = shared.result_arrays()
+    def __init__(self, workers: list[Worker], slots: Slots) -> None:
+        self._tree, self._encoding = workers[0].observations, workers[0].encoding
+        self._whole = tuple(worker.envs for worker in workers)
+        self._columns = [
+            slot.rows if slot else np.full(workers[-1].envs.stop, None, object)
+            for slot in slots.observations
+        ]
+        self._scalars = [slots.rewards.rows, slots.terminated.rows, slots.truncated.rows]
+        self.rewards, self.terminated, self.truncated = self._scalars
+        self._arrays = self._columns + self._scalars
+        self._reward_tags = slots.rewards.tags  # A native vector's rewards may have another dtype.
+        self._zero_reward: NDArray[Any] | None = None  # Once any reward has been an array.
+        self._is_one_array = self._tree.fixed and not self._tree.nested
+        self._side_reader = SideReader(self._encoding)
+        self._batch_in_core = compiled and compiled.InfoBatcher(_unpack_for_core).batch
+
+    def transition(self, arrived: list[Arrival], copy: bool) -> tuple[Any, ...]:
+        """What Gymnasium's `step` returns, for these environments in the order of `envs_of`."""
+        arrived.sort()
+        _, shares, sides = zip(*arrived)  # noqa: B905
+        parts: list[Part] = []
+        infos = None
+        if self._tree.fixed:
+            infos = (
+                {} if not any(sides) else self._batch_in_core and self._batch_in_core(shares, sides)
+            )
+        if infos is None:
+            infos = batch_infos(parts := self.read(arrived), sum(map(len, shares)))
+        if shares != self._whole:
+            envs = envs_of(arrived)
+            arrays = [array[envs] for array in self._arrays]
+        elif copy:
+            arrays = [*map(np.ndarray.copy, self._arrays)]
         else:
-            arrays = [
-                np.full(num_envs, None, object)
-                if leaf.dtype is None
-                else np.zeros((num_envs, *leaf.shape), leaf.dtype)
-                for leaf in tree.leaves
-            ]
-            arrays += [np.zeros(num_envs, each) for each in (np.float64, np.bool_, np.bool_)]
-        *self._columns, self.rewards, self.terminated, self.truncated = arrays
-        self._plain = not tree.nested and tree.fixed
-        self.reward_type = _FLOAT64  # A native vector's rewards may have another.
-        self._arrays = arrays
-        self._vector_rewards: NDArray[Any] | None = None  # Once any reward has been an array.
-        self._bytes = [each.reshape(-1).view(np.uint8).data for each in arrays if tree.fixed]
-        columns = quickest_columns if tree.fixed else Columns
-        self._copy_all, self._copy_scalars = columns(arrays).copies, columns(arrays[-3:]).copies
+            arrays = [*self._columns, *map(np.ndarray.copy, self._scalars)]
+        if self._zero_reward is not None:
+            arrays[-3] = _vector_rewards(parts, len(arrays[-3]), self._zero_reward)
+        elif tag := self._reward_tags[0]:
+            arrays[-3] = arrays[-3].astype(_REWARD_TYPES.get(tag), copy=False)
+        if self._is_one_array:
+            return *arrays, infos
+        return self._join(arrays[:-3]), *arrays[-3:], infos
 
-    @property
-    def has_vector_rewards(self) -> bool:
-        return self._vector_rewards is not None
+    def read(self, arrived: list[Arrival]) -> list[Part]:
+        """Unpack the side messages, in order, and take in the observations that they hold."""
+        parts = []
+        for _, envs, packed in sorted(arrived):
+            side = self._side_reader.read(packed, len(envs)) if packed else {}
+            parts.append(Part(envs, side))
+            if (rewards := side.get("rewards")) is not None:
+                if type(rewards) is not np.ndarray or rewards.shape[:1] != (len(envs),):
+                    raise WireError("a side message's rewards have no row for each environment")
+                self._zero_reward = np.zeros_like(rewards[0])
+            for index, leaf in enumerate(() if self._tree.fixed else self._tree.leaves):
+                if leaf.dtype is None:
+                    if (given := side.get("leaves", {}).get(index)) is None:
+                        raise WireError("a value of variable size is missing from the side message")
+                    self._columns[index][envs] = np.fromiter(given, object, len(envs))
+        return parts
 
-    def lie_plainly_in(self, slots: Slots) -> bool:
-        """Whether the results live in `slots`, with all observations in one array."""
-        return self._plain and slots is self._shared
-
-    def gather_all(self, slots: Slots, envs: range) -> None:
-        """Take in slots of fixed size, which hold results for `envs`."""
-        self.gatherer(slots, envs)()
-
-    def gatherer(self, slots: Slots, envs: range) -> Callable[[], None]:
-        """`gather_all` for slots that are gathered again and again."""
-        sources: Any = (*slots.observations, slots.rewards, slots.terminated, slots.truncated)
-        tag, copies = slots.rewards.tag, []
-        if slots is not self._shared:  # A memoryview copies five times quicker than NumPy.
-            for into, (_, data, _) in zip(self._bytes, sources, strict=True):
-                start = len(data) // len(envs) * envs.start
-                copies.append((into[start : start + len(data)], data))
-
-        def gather() -> None:
-            if tag[0]:
-                self.reward_type = REWARD_TYPES.get(tag[0], self.reward_type)
-            for into, data in copies:
-                into[:] = data
-
-        return gather
-
-    def gather(self, worker: Worker, envs: Sequence[int], side: dict[str, Any]) -> None:
-        """Take in the worker's answer, which holds results for `envs`."""
-        slots, count = worker.answer_slots, len(envs)
-        self.gather_vector_rewards(envs, side)
-        if envs is worker.envs and self._bytes:
-            self.gather_all(slots, worker.envs)
-            return
-        if tag := slots.rewards.tag[0]:
-            self.reward_type = REWARD_TYPES.get(tag, self.reward_type)
-        where = list(envs)
-        for index, slot in enumerate(slots.observations):
-            if slot is None:
-                if index not in side.get("leaves", ()):
-                    raise WireError("a value of variable size is missing from the side message")
-                self._columns[index][where] = np.fromiter(side["leaves"][index], object, count)
-            else:
-                self._columns[index][where] = slot.rows[:count]
-        self.rewards[where] = slots.rewards.rows[:count]
-        self.terminated[where] = slots.terminated.rows[:count]
-        self.truncated[where] = slots.truncated.rows[:count]
-
-    def gather_vector_rewards(self, envs: Sequence[int], side: dict[str, Any]) -> None:
-        if (given := side.get("rewards")) is not None:
-            if type(given) is not np.ndarray or given.shape[:1] != (len(envs),):
-                raise WireError("a side message's rewards have no row for each environment")
-            if self._vector_rewards is None:
-                self._vector_rewards = np.zeros((len(self.rewards), *given.shape[1:]), given.dtype)
-        if self._vector_rewards is not None:
-            self._vector_rewards[list(envs)] = 0 if given is None else given
-
-    def rewards_of(self, envs: NDArray[np.int64]) -> NDArray[Any]:
-        """Call it once for each result: a lock step of resets alone gathers no vector rewards."""
-        if self._vector_rewards is None:
-            return self.rewards[envs].astype(self.reward_type, copy=False)
-        rewards = self._vector_rewards[envs]
-        self._vector_rewards[envs] = 0
-        return rewards
+    def without(self, arrived: list[Arrival], envs: set[int]) -> list[Arrival]:
+        """What remains to be received when these environments are reset."""
+        parts = [part.without(envs) for part in self.read(arrived)]
+        return [(rest[0], rest, self._encoding.pack(side)) for rest, side in parts if rest]
 
     def copies(self) -> list[NDArray[Any]]:
-        return self._copy_all()
+        return [array.copy() for array in self._arrays]
 
     def put_back(self, copies: list[NDArray[Any]]) -> None:
         for array, saved in zip(self._arrays, copies, strict=True):
             array[...] = saved
 
-    def step_result(self, copy: bool, infos: dict[str, Any]) -> Any:
-        """What Gymnasium's `step` returns. Only the observations may be views."""
-        arrays = self._copy_all() if copy else [*self._columns, *self._copy_scalars()]
-        if self._vector_rewards is not None:
-            arrays[-3] = self.rewards_of(np.arange(len(self.rewards)))
-        elif self.reward_type is not _FLOAT64:
-            arrays[-3] = arrays[-3].astype(self.reward_type, copy=False)
-        if self._plain:
-            return *arrays, infos
-        return self._join(arrays[:-3]), *arrays[-3:], infos
-
     def observations(self, copy: bool) -> Any:
-        if self._plain:
-            return self._columns[0].copy() if copy else self._columns[0]
-        return self._join([column.copy() if copy else column for column in self._columns])
-
-    def observations_of(self, envs: NDArray[np.int64]) -> Any:
-        return self._join([column[envs] for column in self._columns])
+        return self._join([column.copy() for column in self._columns] if copy else self._columns)
 
     def observation_of(self, env: int) -> Any:
         return self._tree.join(column[env] for column in self._columns)
 
     def _join(self, columns: list[NDArray[Any]]) -> Any:
+        if self._is_one_array:
+            return columns[0]
         return self._tree.join(tuple(each) if each.dtype == object else each for each in columns)
+
+
+def envs_of(arrived: list[Arrival]) -> NDArray[np.int64]:
+    return np.array([env for _, envs, _ in arrived for env in envs], np.int64)
+
+
+def _vector_rewards(parts: list[Part], count: int, zero: NDArray[Any]) -> NDArray[Any]:
+    """A worker that has only reset sends none."""
+    rewards, start = np.zeros((count, *zero.shape), zero.dtype), 0
+    for envs, side in parts:
+        rewards[start : (start := start + len(envs))] = side.get("rewards", 0)
+    return rewards

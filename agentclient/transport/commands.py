@@ -16,22 +16,17 @@ from envserver.wire.encoding.objects import Encoding
 
 
 def reset(
-    encoding: Encoding, rows: Sequence[int], seeds: list[Any], options: list[Any]
-) -> pb.Command:
-    def unless_empty(items: list[Any], what: str) -> bytes:
-        return b"" if all(item is None for item in items) else pack(encoding, items, what)
+    encoding: Encoding, rows: Sequence[int], seeds: list[Any] | None, options: list[Any] | None
+) -> pb.Reset:
+    def unless_empty(items: list[Any] | None, what: str) -> bytes:
+        is_empty = not items or all(item is None for item in items)
+        return b"" if is_empty else pack(encoding, items, what)
 
-    return pb.Command(
-        reset=pb.Reset(
-            rows=rows,
-            seeds=unless_empty(seeds, "the seed"),
-            options=unless_empty(options, "the reset options"),
-        )
+    return pb.Reset(
+        rows=rows,
+        seeds=unless_empty(seeds, "the seed"),
+        options=unless_empty(options, "the reset options"),
     )
-
-
-def render(rows: Sequence[int]) -> pb.Command:
-    return pb.Command(render=pb.Render(rows=rows))
 
 
 def attribute(
@@ -77,7 +72,7 @@ _FORMS: dict[str, Callable[[Any, int], bool]] = {
 def read_values(encoding: Encoding, packed: bytes, count: int | None) -> list[Any]:
     """The answer to a command that names `count` environments."""
     found: list[Any] = encoding.unpack(packed)
-    if not _is_list(found, object, count):
+    if type(found) is not list or count not in (None, len(found)):
         raise WireError("an answer has no value for each environment")
     return found
 

@@ -22,7 +22,7 @@ from agentclient.errors import (
 )
 from agentclient.transport.grpc_forks import let_threads_fall_asleep
 from agentclient.transport.grpc_threads import GrpcThreads
-from envserver.link.anonymous_files import anonymous_file
+from envserver.link.kernel import kernel
 from envserver.text.addresses import is_loopback
 from envserver.text.escaping import one_line
 from envserver.text.tokens import check_token, read_token
@@ -134,7 +134,7 @@ class Connection:
         else:
             context.load_default_certs()
         if cert and key:  # `ssl` takes only a path, and this one leaves no key on a disk.
-            with os.fdopen(anonymous_file(), "wb", buffering=0) as file:
+            with os.fdopen(kernel.anonymous_file(), "wb", buffering=0) as file:
                 file.write(b"\n".join((key, cert)))
                 file.seek(0)
                 context.load_cert_chain(f"/dev/fd/{file.fileno()}", password=b"")

@@ -7,9 +7,9 @@ and so does `subprocess` with a `preexec_fn`. A thread that waits already is not
 
 from __future__ import annotations
 
-import contextlib
 import time
-from pathlib import Path
+
+from envserver.link.kernel import kernel
 
 _PATIENCE_SECONDS, _PAUSE_SECONDS = 0.5, 200e-6
 
@@ -18,14 +18,9 @@ def let_threads_fall_asleep() -> None:
     """For a child that has just been forked, whose only other threads are such new ones."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     # Two looks, because one thread may wake another in the middle of a look.
-    while max(_threads_awake(), _threads_awake()) > 1 and time.monotonic() < deadline:
+    while max(_threads_awake(), _threads_awake()) and time.monotonic() < deadline:
         time.sleep(_PAUSE_SECONDS)
 
 
 def _threads_awake() -> int:
-    """With this one. It is 0 where there is no /proc."""
-    count = 0
-    for status in Path("/proc/self/task").glob("*/status"):
-        with contextlib.suppress(OSError):  # It has ended.
-            count += b"State:\tS" not in status.read_bytes()
-    return count
+    return sum(not sleeps for _, sleeps in kernel.threads())

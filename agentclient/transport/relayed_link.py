@@ -1,150 +1,92 @@
-"""Stands in for a session's link where the server drives the real one on our behalf."""
+"""Stands in for a session's link where the server's relay drives the real one."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from time import monotonic
+from typing import Any
 
-import numpy as np
-
+from agentclient.transport.links import SessionLink
 from agentclient.transport.stream import Stream
-from envserver.link.ends import FramePair
-from envserver.link.turns import RESULT, SIDE, STEP
+from envserver.link.turns import ALL, ANY, STEP, Answer
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.messages import NO_FRAME, Parts, bundle, with_frame, within_limit
+from envserver.wire.frames.rows import FramePair, allocate_frames
+from envserver.wire.frames.tree import Tree
+from envserver.wire.sockets.packets import Packets
 
-_FIRST_READY = pb.Commands(first_ready=True).SerializeToString()
-_FIRST_WAIT_MILLISECONDS = 50  # Before a lock step has the stream look at its deadline.
 
+class RelayedLink(SessionLink):
+    """It has frames of its own, whose rows travel in packets."""
 
-class RelayedLink:
-    """It has frames of its own, and those methods of Link and Turns that a client uses."""
+    def __init__(
+        self, stream: Stream, worker_sizes: Sequence[int], timeout: float, max_message: int
+    ) -> None:
+        super().__init__(worker_sizes, timeout)
+        self.packets = stream.packets = Packets(worker_sizes, max_message)
+        self._stream = stream
+        self._most_frame_bytes = len(worker_sizes) * max_message
+        self._awaited: set[int] = set()
+        self._arrived: dict[int, Answer] = {}
+        self._deadline = 0.0
 
-    def __init__(self, stream: Stream, max_message: int) -> None:
-        self.stream = stream
-        self.frames: list[FramePair] = []  # Each worker's.
-        self.commands: list[Parts] = []  # Posted, and not yet flushed.
-        self.locked: set[int] = set()  # Workers whose answer to a lock step has not been taken.
-        self._max_message = max_message
-        self._actions = NO_FRAME
+    def lay_out(self, layout: pb.Layout, observations: Tree, actions: Tree) -> None:
+        super().lay_out(layout, observations, actions)
+        self.packets.use_frames(self.actions, self.results)
 
-    def fits(self, layout: pb.Layout) -> bool:
-        return max(layout.action_size, layout.result_size) <= self._max_message
-
-    def lay_out(
-        self, session: pb.Layout, workers: Sequence[pb.Layout], single: bool
-    ) -> list[FramePair]:
-        if not all(map(self.fits, workers)):
+    def _frames(self, layout: pb.Layout) -> FramePair:
+        if max(layout.action_size, layout.result_size) > self._most_frame_bytes:
             raise WireError("the layout's frames are larger than the server's own limit")
-        self.frames = [*map(_allocate, workers)]
-        shared = self.frames[0] if single else _allocate(session if self.fits(session) else None)
-        self._actions = shared[0]
-        self.stream.receive_lock_steps_in(shared[1])
-        return [shared, *self.frames]
+        return allocate_frames(layout)
 
-    def link_to(self, worker: int) -> RelayedWorkerLink:
-        return RelayedWorkerLink(self, worker)
+    def post(self, turn: int, messages: list[bytes | None], first_ready: bool = False) -> None:
+        if workers := [worker for worker, each in enumerate(messages) if each is not None]:
+            self._awaited.update(workers)
+            self._deadline = monotonic() + self._timeout
+            with_rows = workers if turn == STEP else []
+            self._stream.send(self.packets.write(with_rows, [turn, first_ready, messages]))
 
-    def post_all(self, turn: int) -> None:
-        """The only turn that travels so is LOCK_STEP."""
-        self.stream.send_lock_step(self._actions)
+    def collect(self, which: int, until: float) -> list[Answer]:
+        awaited, arrived = self._awaited, self._arrived
 
-    def collect_all(self, deadline: float) -> Sequence[bytes] | None:
-        stream = self.stream
-        if stream.sides is None and not stream.results and (socket := stream.socket):
-            if (rest := socket.wait(_FIRST_WAIT_MILLISECONDS)) is None:
-                stream.empty(socket)
-            else:
-                stream.sides = stream.unpack_sides(rest)
-        if stream.sides is None:
-            stream.wait_for(self._has_sides, deadline)
-        if stream.sides and len(stream.sides) != len(self.frames):
-            raise WireError("a lock step has side messages for another number of workers")
-        return None if stream.results else stream.sides
+        def is_done() -> bool:
+            while self.packets.bodies:
+                self._take_in(self.packets.bodies.popleft())
+            if which == ALL:
+                return not awaited
+            return bool(arrived or not awaited) if which == ANY else which not in awaited
 
-    def _has_sides(self) -> bool:
-        return self.stream.sides is not None
+        self._stream.wait_for(is_done, self._deadline, until)
+        if awaited and self._stream.grpc.error:
+            arrived.update({worker: [] for worker in awaited})
+            awaited.clear()
+        answers: list[Answer] = [None] * len(self.worker_sizes)
+        for worker in [*arrived] if which < 0 else [which]:
+            answers[worker] = arrived.pop(worker, None)
+        return answers
 
-    def flush(self, first_ready: bool) -> None:
-        """Send the posted commands, in one message if they fit."""
-        commands, self.commands = self.commands, []
-        runs = list(within_limit(commands, self._max_message))
-        # The server must read on, and not wait for one run's results before it starts the next.
-        first_ready |= len(runs) > 1
-        if first_ready:
-            self.stream.read_in_background()
-        for run in runs:
-            self.stream.send(bundle(run, _FIRST_READY if first_ready else b""))
-
-    def close(self) -> None:
-        """The stream is the session's to close."""
-        self.frames, self._actions = [], NO_FRAME
-
-
-class RelayedWorkerLink:
-    """As WorkerLink."""
-
-    def __init__(self, link: RelayedLink, worker: int) -> None:
-        self._link, self._stream, self._worker = link, link.stream, worker
-        self._fields = pb.Command(worker=worker).SerializeToString()
-        self.fileno, self.drain = link.stream.fileno, link.stream.drain
-
-    def post(self, turn: int, message: bytes) -> None:
-        link = self._link
-        if turn == STEP:
-            link.commands.append(with_frame(self._fields, link.frames[self._worker][0], message))
-        else:
-            link.commands.append([self._fields, message])
-
-    def join_lock_step(self) -> None:
-        self._link.locked.add(self._worker)
-
-    def _answered(self) -> bool:
-        if self._worker in self._link.locked:
-            return self._stream.sides is not None
-        return self._worker in self._stream.results
+    def _take_in(self, answers: Any) -> None:
+        if type(answers) is not list:
+            raise WireError("a packet holds no answers")
+        for worker, answer in enumerate(answers):
+            if answer is None:
+                continue
+            if worker not in self._awaited or not (
+                type(answer) is bytes or (type(answer) is list and [*map(type, answer)] == [bytes])
+            ):
+                raise WireError("an answer is malformed, or was not asked for")
+            self._awaited.remove(worker)
+            self._arrived[worker] = answer
 
     def ready(self) -> bool:
-        return self._answered() or self._stream.error is not None
+        stream = self._stream
+        stream.grpc.read_in_background()
+        stream.take_in()
+        is_late = monotonic() > self._deadline
+        return bool(self._arrived or self.packets.bodies or stream.grpc.error or is_late)
 
-    def gone(self) -> bool:
-        """Only an answer would tell."""
-        return False
+    def fileno(self) -> int:
+        return (self._stream.socket or self._stream.grpc.waker).fileno()
 
-    def set_asleep(self, asleep: bool) -> None:
-        """The stream wakes its reader by itself."""
-
-    def wait(self, deadline: float) -> bool:
-        if self._link.commands:
-            self._link.flush(first_ready=False)
-        self._stream.wait_for(self._answered, deadline)
-        return True
-
-    def take(self) -> tuple[int, bytes]:
-        if not self._answered():
-            raise self._stream.give_up()
-        result = self._stream.results.pop(self._worker, None)
-        locked = self._worker in self._link.locked
-        self._link.locked.discard(self._worker)
-        if result is None:
-            return SIDE, self._stream.sides[self._worker] if self._stream.sides else b""
-        if not result.HasField("frame") or result.HasField("reshaped"):
-            return RESULT, result.SerializeToString()
-        if not locked:
-            fill(self._link.frames[self._worker][1], result.frame.data)
-        return (
-            (RESULT, result.SerializeToString()) if result.warnings else (SIDE, result.frame.side)
-        )
-
-
-def _allocate(layout: pb.Layout | None) -> FramePair:
-    """With NumPy's allocator, which leaves the pages of a frame that is never used untouched."""
-    sizes = (layout.action_size, layout.result_size) if layout else (0, 0)
-    actions, results = (np.zeros(size, np.uint8).data for size in sizes)
-    return actions, results
-
-
-def fill(frame: memoryview, data: bytes) -> None:
-    if len(data) != len(frame):
-        raise WireError(f"a result frame has {len(data)} bytes, but its layout has {len(frame)}")
-    frame[:] = data
+    def drain(self) -> None:
+        (self._stream.socket or self._stream.grpc.waker).drain()

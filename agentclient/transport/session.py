@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import functools
+import importlib.metadata
 import logging
 import math
 import os
@@ -24,23 +25,23 @@ from agentclient.errors import (
     unraised,
 )
 from agentclient.transport.connection import Connection, Tls
-from agentclient.transport.lock_step import LockStep
+from agentclient.transport.links import SessionLink, SharedLink
 from agentclient.transport.relayed_link import RelayedLink
-from agentclient.transport.stream import Stream, broke_protocol
+from agentclient.transport.stream import Stream
 from agentclient.transport.tcp import redeem_step_ticket
 from agentclient.transport.worker import Worker
 from envserver.link.ends import Link
 from envserver.link.tickets import redeem
 from envserver.link.turns import COMMAND
 from envserver.text.addresses import host_of
-from envserver.wire import PROTOCOL_VERSION, WireError
+from envserver.text.escaping import one_line
+from envserver.wire import PRIVATE_VERSION, PROTOCOL_VERSION, WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding import values
 from envserver.wire.encoding.objects import CLIENT_PLAIN, PROGRAM_OBJECTS
 from envserver.wire.encoding.spaces import decode_space
-from envserver.wire.frames.layout import some_rows, view_slots
-from envserver.wire.messages import PIECE_BYTES
-from envserver.wire.step_socket import StepSocket
+from envserver.wire.frames.tree import Tree
+from envserver.wire.sockets.step_socket import StepSocket
 
 Transport = Literal["auto", "shm", "tcp", "grpc"]
 
@@ -84,28 +85,24 @@ class Session:
         self.timeout = options.timeout or math.inf
         self.ended: str | None = None  # Why the session cannot be used any more.
         self.workers: list[Worker] = []
-        self.lock_step: LockStep | None = None  # None if the server or the frames allow none.
-        self._links: list[Link | RelayedLink] = []  # Its one link, once it is open.
+        self._links: list[SessionLink] = []  # Its one link, once it is open.
         self._last_transport = ""
         with _explaining_lack_of_files():
             self._connection = Connection(address, options.token, options.tls)
         try:
             # This also tells a server that is absent from one that is slow.
             server = self._connection.describe(self.timeout)
-            self.capabilities = server.capabilities
+            _require_same_release(address, server)
             self.timeout = math.inf if server.debug else self.timeout
-            self._require_capabilities(request)
             with _explaining_lack_of_files():
                 self._stream = Stream(self._connection, self.timeout)
         except BaseException:
             self._connection.close()
             raise
-        self._finalizer = weakref.finalize(
-            self, _release, self._stream, self._links, self.workers, 0
-        )
+        self._finalizer = weakref.finalize(self, _release, self._stream, self._links, 0)
         _open_sessions.add(self)
         request.protocol_version, request.timeout_seconds = PROTOCOL_VERSION, options.timeout or 0
-        request.piece_bytes = PIECE_BYTES
+        request.own_client = True
         try:
             with _explaining_lack_of_files():
                 self._open(request, options.transport)
@@ -113,89 +110,62 @@ class Session:
             self._end("it could not be opened", _CLOSE_SECONDS * isinstance(error, RemoteError))
             raise self._translate(error) from error.__cause__
 
-    def _require_capabilities(self, request: pb.Open) -> None:
-        """An old server would ignore these fields without a word."""
-        if request.env_kwargs:
-            self.require("env_kwargs", "take env_kwargs")
-        if request.interface:
-            self.require("multi_agent", "serve PettingZoo environments")
-
-    def require(self, capability: str, to: str) -> None:
-        if capability not in self.capabilities:
-            raise RefusedError(f"the server at {self.address} is too old to {to}; upgrade it")
-
     def _open(self, request: pb.Open, transport: Transport) -> None:
         opened = self._ask(pb.Request(open=request)).opened
         self.id = opened.session_id
         self.environment, limit = opened.environment, opened.max_message_bytes
         if type(values.unpack(opened.environment.metadata)) is not dict:
             raise WireError("an environment's metadata is not a map")
-        spaces = (
-            decode_space(opened.environment.observation_space, limit),
-            decode_space(opened.environment.action_space, limit),
-        )
-        end, single = request.vector.first_env, not request.HasField("vector")
-        encoding = PROGRAM_OBJECTS if self.options.objects else CLIENT_PLAIN
-        for index, described in enumerate(opened.workers):
-            if described.first_env != end or not described.num_envs:
-                raise WireError("its workers' environments are not consecutive")
-            envs = range(end, end := end + described.num_envs)
-            stop = functools.partial(_stop_worker, self._stream, index)
-            worker = Worker(envs, spaces, self.timeout, limit, stop, single, encoding)
-            worker.pid = described.pid
-            if single:
-                worker.shape = _shape(opened.environment, described)
-            self.workers.append(worker)
-        if end - request.vector.first_env != (request.vector.num_envs or 1):
-            raise WireError("it opened another number of environments than was asked for")
-        if list(request.vector.worker_sizes) not in ([], [len(w.envs) for w in self.workers]):
-            raise WireError("it divided the environments otherwise than was asked")
-        self._links.append(self._connect(transport, opened))
-        self._lay_out(opened, single)
+        observations = Tree(decode_space(opened.environment.observation_space, limit))
+        actions = Tree(decode_space(opened.environment.action_space, limit))
+        self._links.append(link := self._connect(transport, opened, _sizes(request.vector, opened)))
+        link.lay_out(opened.layout, observations, actions)
+        self.workers += [
+            Worker(
+                link,
+                index,
+                range(each.first_env, each.first_env + each.num_envs),
+                each.pid,
+                observations,
+                actions,
+                shape=None if request.HasField("vector") else _shape(opened),
+                encoding=PROGRAM_OBJECTS if self.options.objects else CLIENT_PLAIN,
+                max_message=limit,
+                action_size=each.layout.action_size,
+                stop=functools.partial(_stop_worker, self._stream, index),
+            )
+            for index, each in enumerate(opened.workers)
+        ]
 
-    def _connect(self, transport: Transport, opened: pb.Opened) -> Link | RelayedLink:
-        """By the quickest transport that works, among those asked for."""
-        workers, limit = len(self.workers), opened.max_message_bytes
+    def _connect(self, transport: Transport, opened: pb.Opened, sizes: list[int]) -> SessionLink:
+        """By the fastest transport that works, among those asked for."""
+        limit = opened.max_message_bytes
         if transport in ("auto", "shm"):
             try:
-                return Link(redeem(opened.workers[0].ticket), workers, limit)
+                link = Link(redeem(opened.workers[0].ticket), len(sizes), limit)
+                return SharedLink(link, sizes, self.timeout)
             except OSError as error:
                 if transport == "shm":
                     raise RefusedError(f"no shared memory with {self.address}: {error}") from None
                 log.debug("no shared memory with %s: %s", self.address, error)
+        relayed = RelayedLink(self._stream, sizes, self.timeout, limit)
         if transport == "tcp" or (transport == "auto" and opened.HasField("step_ticket")):
             patience = _STOP_SECONDS if transport == "tcp" else _FALLBACK_SECONDS
             try:
                 host, tls = host_of(self.address), self._connection.tls_context()
                 connection = redeem_step_ticket(opened.step_ticket, host, tls, patience)
-                self._stream.move_to(StepSocket(connection, workers, limit))
+                self._stream.move_to(StepSocket(connection, relayed.packets, len(sizes)))
             except OSError as error:
                 if transport == "tcp":
                     raise RefusedError(f"no tcp with {self.address}: {error}") from None
                 _warn_of_fallback(self.address, str(error))
-        return RelayedLink(self._stream, limit)
-
-    def _lay_out(self, opened: pb.Opened, single: bool) -> None:
-        link, layouts = self._links[0], [each.layout for each in opened.workers]
-        shared, *frames = link.lay_out(opened.layout, layouts, single)
-        for index, worker in enumerate(self.workers):
-            worker.connect(link, index)
-            worker.use_frames(layouts[index], frames[index])
-        if "lock_step" in self.capabilities and (
-            isinstance(link, Link) or link.fits(opened.layout)
-        ):
-            envs = range((first := self.workers[0]).envs.start, self.workers[-1].envs.stop)
-            slots = view_slots(opened.layout, first.observations, first.actions, len(envs), shared)
-            self.lock_step = LockStep(link, slots, envs)
-            for worker in self.workers:
-                start = worker.envs.start - envs.start
-                worker.lock_slots = some_rows(slots, range(start, start + len(worker.envs)))
+        return relayed
 
     @property
     def transport(self) -> str:
         if self.ended:
             return self._last_transport
-        if self._links and isinstance(self._links[0], Link):
+        if self._links and isinstance(self._links[0], SharedLink):
             return "shm"
         return "tcp" if self._stream.socket else "grpc"
 
@@ -210,8 +180,7 @@ class Session:
         worker.pid = self._ask(pb.Request(restart_worker=self.workers.index(worker))).restarted.pid
 
     def take_snapshot(self, for_clone: bool = False) -> bytes:
-        """Returns its key. No worker may owe an answer."""
-        self.require("snapshots", "take snapshots")
+        """Returns its key. All workers must be idle."""
         for worker in self.workers:
             if worker.death:
                 raise unraised(worker.death)
@@ -232,11 +201,6 @@ class Session:
         with contextlib.suppress(RemoteError, ValueError):  # The second, from a closed channel.
             if not self.ended:
                 self._connection.release_snapshot(key)
-
-    def flush(self, first_ready: bool) -> None:
-        """Send the commands that have been posted to workers."""
-        if isinstance(link := self._links[0], RelayedLink) and link.commands:
-            link.flush(first_ready)
 
     def abandon(self) -> None:
         """End without waiting for the server."""
@@ -262,7 +226,7 @@ class Session:
 
     def _translate(self, error: BaseException) -> BaseException:
         if isinstance(error, WireError | DecodeError):
-            return broke_protocol(self.address, error)
+            return RemoteError(f"the server at {self.address} broke the protocol: {error}")
         return error
 
     def close(self, idle: list[Worker]) -> None:
@@ -271,12 +235,15 @@ class Session:
             return
         errors, patience = [], _CLOSE_SECONDS
         try:
-            alive = [worker for worker in idle if not worker.death and not _has_died(worker)]
+            link, close = self._links[0], pb.Command(close=pb.Close()).SerializeToString()
+            alive = [each for each in idle if not (each.death or link.has_died(each.index))]
+            messages: list[bytes | None] = [None] * len(self.workers)
             for worker in alive:
-                worker.post(COMMAND, worker.message(pb.Command(close=pb.Close())))
+                messages[worker.index] = close
+            link.post(COMMAND, messages)
             for worker in alive:
                 try:
-                    worker.finish()
+                    worker.read(link.collect(worker.index, math.inf)[worker.index])
                 except EnvError as error:
                     errors.append(error)
                 except RemoteError:  # A server that has gone has taken them along.
@@ -289,11 +256,11 @@ class Session:
             raise errors[0]
 
     def _end(self, why: str, patience: float) -> None:
-        self._last_transport, self.lock_step = self.transport, None
+        self._last_transport = self.transport
         self.ended = self.ended or why
         _open_sessions.discard(self)
         if self._finalizer.detach():
-            _release(self._stream, self._links, self.workers, patience)
+            _release(self._stream, self._links, patience)
 
     def _disown(self) -> None:
         """In a forked child: let go of what the parent uses, and never touch gRPC."""
@@ -301,37 +268,50 @@ class Session:
         self._finalizer.detach()
         _inherited.append(self)
         self._stream.drop_socket()
-        _disconnect(self._links, self.workers)
+        _disconnect(self._links)
 
 
-def _shape(environment: pb.Environment, worker: pb.Worker) -> pb.Reshaped:
+def _require_same_release(address: str, server: pb.Server) -> None:
+    if server.private_version != PRIVATE_VERSION:
+        raise RefusedError(
+            f"the server at {address} is of another release than this client: it has envserver "
+            f"{one_line(server.release, 50)} with step format {server.private_version}, and this "
+            f"has {importlib.metadata.version('envserver')} with {PRIVATE_VERSION}. Install the "
+            "same release at both ends"
+        )
+
+
+def _sizes(asked: pb.Vector, opened: pb.Opened) -> list[int]:
+    """Of the workers."""
+    sizes, end = [each.num_envs for each in opened.workers], asked.first_env
+    for each in opened.workers:
+        if each.first_env != end or not each.num_envs:
+            raise WireError("its workers' environments are not consecutive")
+        end += each.num_envs
+    if sum(sizes) != (asked.num_envs or 1) or asked.worker_sizes[:] not in ([], sizes):
+        raise WireError("it opened other environments than were asked for")
+    return sizes
+
+
+def _shape(opened: pb.Opened) -> pb.Reshaped:
     return pb.Reshaped(
-        observation_space=environment.observation_space,
-        action_space=environment.action_space,
-        layout=worker.layout,
+        observation_space=opened.environment.observation_space,
+        action_space=opened.environment.action_space,
+        layout=opened.layout,
     )
-
-
-def _has_died(worker: Worker) -> bool:
-    worker.link.drain()
-    return worker.link.gone()
 
 
 def _stop_worker(stream: Stream, index: int) -> pb.Failure:
     return stream.ask(pb.Request(stop_worker=index), _STOP_SECONDS).failure
 
 
-def _disconnect(links: list[Link | RelayedLink], workers: list[Worker]) -> None:
-    for worker in workers:
-        worker.disconnect()
+def _disconnect(links: list[SessionLink]) -> None:
     while links:
         links.pop().close()
 
 
-def _release(
-    stream: Stream, links: list[Link | RelayedLink], workers: list[Worker], patience: float
-) -> None:
-    _disconnect(links, workers)
+def _release(stream: Stream, links: list[SessionLink], patience: float) -> None:
+    _disconnect(links)
     stream.finish(patience)
 
 

@@ -6,10 +6,10 @@ import contextlib
 import hmac
 import socket
 import ssl
-import sys
 
+from envserver.link.kernel import kernel
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.step_socket import SOCKET_VERSION, receive_secret
+from envserver.wire.sockets.step_socket import receive_secret
 
 # A socket that is silent for so long is given up, and the session goes on over gRPC if it can.
 _SILENT_SECONDS = 10
@@ -21,8 +21,6 @@ def redeem_step_ticket(
     """An OSError says why there is no connection. No one wait is longer than `patience` seconds."""
     if not 0 < ticket.port < 65536:
         raise OSError("it has no step port")
-    if ticket.version != SOCKET_VERSION:
-        raise OSError(f"its socket has version {ticket.version} and this client's {SOCKET_VERSION}")
     try:
         with contextlib.ExitStack() as on_failure:
             connection = on_failure.enter_context(_connect(host, ticket.port, patience))
@@ -56,9 +54,5 @@ def _connect(host: str, port: int, patience: float) -> socket.socket:
                 raise
     connection.settimeout(patience)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    if sys.platform == "linux":
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _SILENT_SECONDS // 2)
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 1)
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * _SILENT_SECONDS)
+    kernel.limit_silence(connection, _SILENT_SECONDS)
     return connection

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable
-from time import monotonic
+from dataclasses import dataclass
 from typing import Any
-
-from gymnasium import Space
 
 from agentclient.errors import (
     EnvCrashedError,
@@ -17,135 +16,88 @@ from agentclient.errors import (
     error_from,
     unraised,
 )
-from agentclient.transport.relayed_link import RelayedLink, fill
-from envserver.link.ends import FramePair, Link, LinkClosedError
-from envserver.link.turns import COMMAND, RESULT
+from agentclient.transport.links import SessionLink
+from envserver.link.turns import COMMAND, Answer, for_one
 from envserver.text.escaping import one_line
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding.objects import Encoding
 from envserver.wire.encoding.spaces import decode_space
-from envserver.wire.frames.layout import Slots, view_slots
 from envserver.wire.frames.tree import Tree
 
 
+@dataclass(eq=False)
 class Worker:
-    """Takes one command at a time: `post` it, and later `finish` it."""
-
-    slots: Slots  # Of its own frames.
-    lock_slots: Slots  # Its rows of the session's frames, where there are lock steps.
-    answer_slots: Slots  # Whichever of the two holds its last answer.
-    shape: pb.Reshaped  # A single environment's spaces and layout, as last described.
-
-    def __init__(
-        self,
-        envs: range,
-        spaces: tuple[Space[Any], Space[Any]],
-        timeout: float,
-        max_message: int,
-        stop: Callable[[], pb.Failure],
-        may_reshape: bool,
-        encoding: Encoding,
-    ) -> None:
-        self.envs = envs
-        self.encoding = encoding
-        self.observations, self.actions = map(Tree, spaces)
-        self.pid = 0
-        self.deadline = 0.0
-        self.death: RemoteError | None = None
-        self._timeout = timeout
-        self._max_message = max_message
-        self._stop = stop
-        self._may_reshape = may_reshape
-
-    def connect(self, link: Link | RelayedLink, index: int) -> None:
-        self._session_link, self.link = link, link.link_to(index)
-
-    def use_frames(self, layout: pb.Layout, frames: FramePair) -> None:
-        self.slots = view_slots(layout, self.observations, self.actions, len(self.envs), frames)
-        self.answer_slots = self.slots
-        self._action_size = layout.action_size
+    link: SessionLink
+    index: int  # In its session.
+    envs: range
+    pid: int
+    observations: Tree
+    actions: Tree
+    shape: pb.Reshaped | None  # A single environment's spaces and layout, as last described.
+    encoding: Encoding
+    max_message: int
+    action_size: int  # Its share of the action frame.
+    stop: Callable[[], pb.Failure]  # Has the host end it, and say why it did not answer.
+    death: RemoteError | None = None
 
     def take_place_of(self, other: Worker) -> None:
         """Go on as `other`, which holds the same environments in another session."""
-        vars(self).update(vars(other))
-
-    def disconnect(self) -> None:
-        """Let go of every view of the link's memory."""
-        for name in ("slots", "lock_slots", "answer_slots", "link", "_session_link"):
-            self.__dict__.pop(name, None)
+        vars(self).update(vars(other), envs=self.envs)
 
     def side(self, side: dict[str, Any]) -> bytes:
         """A step's side message, ready to post."""
-        return self._within_limit(pack(self.encoding, side, "the action"), self._action_size)
+        return self._within_limit(pack(self.encoding, side, "the action"), self.action_size)
 
-    def message(self, command: pb.Command) -> bytes:
-        """Any other command, ready to post."""
+    def message(self, command: pb.Command | pb.Reset) -> bytes:
+        """Any other message, ready to post."""
         return self._within_limit(command.SerializeToString(), 0)
 
     def _within_limit(self, message: bytes, frame_size: int) -> bytes:
-        if (size := len(message) + frame_size) > self._max_message:
+        if (size := len(message) + frame_size) > self.max_message:
             raise RefusedError(
-                f"a request of {size} bytes is past the server's limit of {self._max_message}; "
+                f"a request of {size} bytes is past the server's limit of {self.max_message}; "
                 "raise its --max-message-mb"
             )
         return message
 
-    def post(self, turn: int, message: bytes) -> None:
-        if self.death is None:
-            self.link.post(turn, message)
-        self.deadline, self.answer_slots = monotonic() + self._timeout, self.slots
-
-    def join_lock_step(self, deadline: float) -> None:
-        """Its session has posted a lock step, of which `finish` is to take this worker's part."""
-        self.link.join_lock_step()
-        self.deadline, self.answer_slots = deadline, self.lock_slots
-
-    def finish(self) -> bytes:
-        """Wait for the answer: a result frame's side message, a command's values, or a view."""
+    def exchange(self, turn: int, message: bytes) -> bytes:
+        """Post to this worker alone, and `read` its answer."""
         if self.death:
             raise unraised(self.death)
-        link = self.link
-        try:
-            if link.wait(self.deadline):
-                turn, message = link.take()
-                return self._read(pb.Result.FromString(message)) if turn == RESULT else message
-        except LinkClosedError:
-            pass
-        raise self._failed(self._stop())
+        self.link.post(turn, for_one(self.index, len(self.link.worker_sizes), message))
+        return self.read(self.link.collect(self.index, math.inf)[self.index])
 
     def run(self, command: pb.Command) -> bytes:
-        self.post(COMMAND, self.message(command))
-        return self.finish()
+        return self.exchange(COMMAND, self.message(command))
 
-    def _read(self, result: pb.Result) -> bytes:
+    def read(self, answer: Answer) -> bytes:
+        """A frame's side message, a command's values, or a view. A failure is raised."""
+        if isinstance(answer, bytes):
+            return answer
+        if self.death:
+            raise unraised(self.death)
+        result = pb.Result.FromString(answer[0]) if answer else pb.Result(failure=self.stop())
         if result.HasField("failure"):
-            raise self._failed(result.failure)
-        if result.HasField("view"):
-            return result.view.SerializeToString()
+            error = error_from(result.failure)
+            if isinstance(error, EnvCrashedError | EnvTimeoutError):
+                self.death = unraised(error)
+            raise error
         for warning in result.warnings:
             warnings.warn(one_line(warning), stacklevel=1)
         if result.HasField("reshaped"):
-            frames = self.reshape(result.reshaped)
-            if isinstance(self._session_link, RelayedLink):
-                fill(frames[1], result.frame.data)
-        return result.frame.side if result.HasField("frame") else result.values
+            self.reshape(result.reshaped, result.frame.data)
+        return result.view.SerializeToString() if result.HasField("view") else result.frame.side
 
-    def reshape(self, shape: pb.Reshaped) -> FramePair:
-        if not self._may_reshape:
-            raise WireError("a vector's spaces cannot change")
-        self.observations = Tree(decode_space(shape.observation_space, self._max_message))
-        self.actions = Tree(decode_space(shape.action_space, self._max_message))
-        frames, _ = self._session_link.lay_out(shape.layout, [shape.layout], single=True)
-        self.use_frames(shape.layout, frames)
-        self.lock_slots, self.shape = self.slots, shape
-        return frames
-
-    def _failed(self, failure: pb.Failure) -> RemoteError:
-        error = error_from(failure)
-        if isinstance(error, EnvCrashedError | EnvTimeoutError):
-            self.death = unraised(error)
-        return error
+    def reshape(self, shape: pb.Reshaped, results: bytes = b"") -> None:
+        """A relay sends the `results` that are in the new layout."""
+        if self.shape is None or len(results) not in (0, shape.layout.result_size):
+            raise WireError("new spaces have come for a vector, or with a frame that does not fit")
+        self.observations = Tree(decode_space(shape.observation_space, self.max_message))
+        self.actions = Tree(decode_space(shape.action_space, self.max_message))
+        self.link.lay_out(shape.layout, self.observations, self.actions)
+        self.link.results.frame[: len(results)] = results
+        self.shape, self.action_size = shape, shape.layout.action_size
 
 
 def pack(encoding: Encoding, value: object, what: str) -> bytes:

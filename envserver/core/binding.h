@@ -74,25 +74,12 @@ inline std::string_view to_bytes(PyObject* data) {
   return {PyBytes_AS_STRING(data), static_cast<std::size_t>(PyBytes_GET_SIZE(data))};
 }
 
-// The exception that is set, which then no longer is.
-inline Object take_exception() {
-  PyObject *type = nullptr, *value = nullptr, *traceback = nullptr;
-  PyErr_Fetch(&type, &value, &traceback);
-  PyErr_NormalizeException(&type, &value, &traceback);
-  if (traceback) PyException_SetTraceback(value, traceback);
-  Py_XDECREF(type);
-  Py_XDECREF(traceback);
-  return Object(value);
-}
-
 inline Object attribute(PyObject* object, const char* name) {
   return Object(PyObject_GetAttrString(object, name));
 }
 
-inline bool is_true(PyObject* value) {
-  const int truth = PyObject_IsTrue(value);
-  if (truth < 0) throw PythonError();
-  return truth;
+inline void set_item(PyObject* dict, PyObject* key, PyObject* value) {
+  if (PyDict_SetItem(dict, key, value) < 0) throw PythonError();
 }
 
 // The memory of a writable and contiguous buffer.
@@ -127,6 +114,7 @@ class First {
 // The items of a list or a tuple, borrowed.
 class Items {
  public:
+  Items() = default;
   explicit Items(PyObject* sequence) {
     require(PyList_Check(sequence) || PyTuple_Check(sequence), "a list or a tuple");
     items_ = PySequence_Fast_ITEMS(sequence);
@@ -138,8 +126,8 @@ class Items {
   PyObject** end() const { return items_ + size_; }
 
  private:
-  PyObject** items_;
-  std::size_t size_;
+  PyObject** items_ = nullptr;
+  std::size_t size_ = 0;
 };
 
 template <class Work>

@@ -6,13 +6,16 @@
 
 namespace envserver::link {
 
-inline constexpr std::uint32_t kVersion = 3;
+inline constexpr std::uint32_t kPrivateVersion = 4;
 inline constexpr std::size_t kLine = 128, kMailboxBytes = 32768;
-inline constexpr std::size_t kWakeCount = 0, kAnswerCount = 68;  // The two futexes.
-inline constexpr std::size_t kDriverAsleep = 64, kDriverCpu = 72, kTurns = kLine;
+inline constexpr std::size_t kWakeCount = 0, kDriverAsleep = 64, kTurns = kLine;
 // Among a worker's words:
-inline constexpr std::size_t kCpu = 6, kViewAsked = 8, kClosed = 9, kWatched = 10;
+inline constexpr std::size_t kViewAsked = 8, kClosed = 9;
 inline constexpr std::uint64_t kSpillBytes = std::uint64_t{1} << 31;
+
+// These two are for spinning, and so the core's alone. Each holds one more than a core, or 0.
+inline constexpr std::size_t kDriverCpu = 72;  // Where it last posted, if it spins.
+inline constexpr std::size_t kCpu = 6;         // A worker's word: where it began its last turn.
 
 constexpr std::size_t aligned(std::size_t size) { return (size + kLine - 1) / kLine * kLine; }
 
@@ -26,18 +29,5 @@ struct Header {
 
   std::size_t asleep, gone, words, mailboxes, size;
 };
-
-struct FrameSizes {
-  std::size_t actions, results;
-
-  constexpr std::size_t results_offset() const { return aligned(actions); }
-  constexpr std::size_t room() const { return aligned(actions) + aligned(results); }
-};
-
-// Of a vector's worker. The session's own frames lie at the end of the header.
-constexpr std::size_t worker_frames_offset(const Header& header, FrameSizes session,
-                                           std::size_t largest_room, std::size_t worker) {
-  return header.size + session.room() + worker * largest_room;
-}
 
 }  // namespace envserver::link

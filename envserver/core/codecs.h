@@ -16,7 +16,7 @@ class ValueCodec {
   explicit ValueCodec(const Items& given) : fallback_(Object::borrow(given[0])) {
     if (given[1] == Py_None) return;
     slot_.emplace(attribute(given[1], "rows"));
-    tag_.emplace(attribute(given[1], "tag"));
+    tag_.emplace(attribute(given[1], "tags"));
   }
 
   Object put(PyObject* value) {

@@ -1,54 +1,53 @@
-// Workers' side messages straight into Gymnasium's batched infos, where they hold only numbers and
-// arrays of numbers: the twin of `batch_infos` in agentclient/stepping/info_batching.py.
+// Workers' side messages into Gymnasium's batched infos, where they hold only numbers and arrays of
+// numbers: the twin of `batch_infos` in agentclient/stepping/info_batching.py.
 #pragma once
 
 #include <cmath>
-#include <string>
 
-#include "table_batcher.h"
+#include "slot.h"
 
 namespace envserver::core {
 
 class InfoBatcher {
  public:
-  static constexpr std::size_t kArguments = 1;  // Each worker's number of rows.
+  // A function that unpacks a side message, and leaves each marker as a tuple of its code and data.
+  static constexpr std::size_t kArguments = 1;
 
-  explicit InfoBatcher(const Items& given) {
-    for (PyObject* count : Items(given[0])) total_ += counts_.emplace_back(to_size(count));
-    require(total_ && std::count(counts_.begin(), counts_.end(), 0) == 0,
-            "workers with a row or more each");
-  }
+  explicit InfoBatcher(const Items& given) : unpack_(Object::borrow(given[0])) {}
 
-  Object batch(PyObject* given) try {
-    const Items sides(given);
-    decline_unless(sides.size() == counts_.size());
-    if (last_form_ && last_form_->knows(sides)) return last_form_->batch(sides);
-    if (sides.size() == 1) {
-      if (Packed side(to_bytes(sides[0])); side.skip(kNativeStart)) return read_native(side);
+  // Given each worker's environments and its side message. None if they hold anything else.
+  Object batch(PyObject* given_shares, PyObject* given_sides) try {
+    const Items shares(given_shares), sides(given_sides);
+    require(shares.size() == sides.size(), "a side message for each worker");
+    std::vector<Object> unpacked;  // The columns point into these.
+    columns_.clear(), total_ = 0;
+    for (std::size_t i = 0; i < sides.size(); ++i) {
+      const std::size_t count = PyObject_Length(shares[i]);
+      if (!to_bytes(sides[i]).empty()) {
+        PyObject* side = PyObject_CallOneArg(unpack_, sides[i]);
+        if (!side && PyErr_ExceptionMatches(PyExc_ValueError)) return PyErr_Clear(), none();
+        read_side(unpacked.emplace_back(side), count);
+      }
+      total_ += count;
     }
-    columns_.clear(), tables_.clear();
-    for (std::size_t i = 0, row = 0; i < sides.size(); row += counts_[i++])
-      read_side(Packed(to_bytes(sides[i])), row, counts_[i]);
     Object infos(PyDict_New());
     for (const Column& column : columns_) add(infos, column);
-    if (are_all_tables_of_one_form()) last_form_.emplace(sides, tables_, infos);
     return infos;
   } catch (const Declined&) {
     return none();
   }
 
  private:
-  static constexpr std::size_t kMostKeys = 256, kMostAxes = 8;
-  static constexpr std::string_view kArrayStart{"\x94\xC7\x00\x02", 4};
-  static constexpr std::string_view kScalarStart{"\x93\xC7\x00\x03", 4};
-  static constexpr std::string_view kNativeStart{
-      "\x81\xAD"
-      "batched_infos"};
-
+  struct Declined {};  // Python then reads the message, or says why it cannot.
+  struct Number {
+    std::string_view name;  // Empty for np.bool_, which Gymnasium batches as objects.
+    int type;
+    std::size_t size;
+  };
   struct Cell {
     std::size_t row;
     Number number;
-    std::string_view data;   // Empty for a Python number, which is not packed as it lies in memory.
+    std::string_view data;   // Empty for a Python number.
     std::uint64_t bits = 0;  // That number.
 
     const char* bytes() const {
@@ -56,117 +55,124 @@ class InfoBatcher {
     }
   };
   struct Column {
-    std::string_view key;
+    PyObject* key;
     std::vector<npy_intp> shape;  // Of one value.
     std::vector<Cell> cells;
   };
 
-  // By the same tags as `kNumberByTag`.
-  static constexpr std::string_view kNameByTag[] = {
-      "", "|b1", "<i8", "<f8", "", "|i1", "<i2", "<i4", "", "|u1", "<u2", "<u4", "<u8", "<f4"};
+  static constexpr std::size_t kMostKeys = 256, kMostAxes = 8;
+  static constexpr long kArrayMarker = 2, kScalarMarker = 3;
+  // By the tags of envserver/wire/frames/codecs.py.
+  static constexpr Number kNumbers[] = {
+      {"", 0, 0},             {"|b1", NPY_BOOL, 1},    {"<i8", NPY_INT64, 8},
+      {"<f8", NPY_DOUBLE, 8}, {"", 0, 0},              {"|i1", NPY_INT8, 1},
+      {"<i2", NPY_INT16, 2},  {"<i4", NPY_INT32, 4},   {"<i8", NPY_INT64, 8},
+      {"|u1", NPY_UINT8, 1},  {"<u2", NPY_UINT16, 2},  {"<u4", NPY_UINT32, 4},
+      {"<u8", NPY_UINT64, 8}, {"<f4", NPY_FLOAT32, 4}, {"<f8", NPY_DOUBLE, 8}};
 
-  bool are_all_tables_of_one_form() const {
-    const auto is_alike = [&](const Table& table) { return table.has_form_of(tables_[0]); };
-    return tables_.size() == counts_.size() &&
-           std::all_of(tables_.begin(), tables_.end(), is_alike);
+  static void decline_unless(bool condition) {
+    if (!condition) throw Declined();
+  }
+  static Items list(PyObject* value) {
+    return decline_unless(PyList_CheckExact(value)), Items(value);
+  }
+  static std::string_view raw(PyObject* value) {
+    return decline_unless(PyBytes_CheckExact(value)), to_bytes(value);
+  }
+  static std::string_view text(PyObject* value) {
+    decline_unless(PyUnicode_CheckExact(value));
+    Py_ssize_t size = 0;
+    const char* data = PyUnicode_AsUTF8AndSize(value, &size);
+    if (!data) throw PythonError();
+    return {data, static_cast<std::size_t>(size)};
+  }
+  template <class Use>
+  static void for_each_entry(PyObject* map, Use use) {
+    decline_unless(PyDict_CheckExact(map));
+    PyObject *key = nullptr, *value = nullptr;
+    for (Py_ssize_t at = 0; PyDict_Next(map, &at, &key, &value);) use(key, value);
   }
 
-  // A native vector has batched its infos itself.
-  static Object read_native(Packed side) {
-    Object infos(PyDict_New());
-    for (std::size_t left = side.map(); left > 0; --left) {
-      const std::string_view key = side.text();
-      decline_unless(side.skip(kArrayStart));
-      const Number number = named(side.text());
-      std::vector<npy_intp> shape = read_shape(side);
-      const std::string_view data = read_data(side, number, shape);
-      const Object array(
-          PyArray_SimpleNew(static_cast<int>(shape.size()), shape.data(), number.type));
-      std::memcpy(PyArray_DATA(as_array(array)), data.data(), data.size());
-      set(infos, key, array);
-    }
-    decline_unless(side.empty());
-    return infos;
-  }
-
-  void read_side(Packed side, std::size_t first, std::size_t count) {
-    if (side.empty()) return;
-    decline_unless(side.map() == 1);
-    if (const std::string_view name = side.text(); name == "table") {
-      add_cells(tables_.emplace_back(side, count), first, count);
-    } else {
-      decline_unless(name == "infos" && side.list() == count);
-      for (std::size_t row = first; row < first + count; ++row) {
-        for (std::size_t left = side.map(); left > 0; --left) read_entry(side, row);
+  void read_side(PyObject* side, std::size_t count) {
+    for_each_entry(side, [&](PyObject* name, PyObject* entry) {
+      if (text(name) == "table") return read_table(list(entry), count);
+      decline_unless(text(name) == "infos" && list(entry).size() == count);
+      std::size_t row = total_;
+      for (PyObject* info : Items(entry)) {
+        for_each_entry(info, [&](PyObject* key, PyObject* value) { read_value(row, key, value); });
+        ++row;
       }
-    }
-    decline_unless(side.empty());
+    });
   }
 
-  void add_cells(const Table& table, std::size_t first, std::size_t count) {
-    for (std::size_t key = 0, offset = 0; key < table.keys.size(); ++key) {
-      const Number number = table.number(key);
-      std::vector<Cell>& cells = column(table.keys[key], {}, first).cells;
-      for (std::size_t row = 0; row < count; ++row) {
-        const std::string_view data = table.data.substr(row * table.width + offset, number.size);
-        cells.push_back({first + row, number, data});
-      }
+  void read_table(const Items& table, std::size_t count) {
+    decline_unless(table.size() == 3);
+    const Items keys = list(table[0]);
+    const std::string_view tags = raw(table[1]), data = raw(table[2]);
+    std::size_t width = 0, offset = 0;
+    for (const std::uint8_t tag : tags) {
+      decline_unless(tag < std::size(kNumbers) && kNumbers[tag].size);
+      width += kNumbers[tag].size;
+    }
+    decline_unless(width && count && keys.size() == tags.size() && data.size() == count * width);
+    for (std::size_t key = 0; key < keys.size(); ++key) {
+      const Number number = kNumbers[static_cast<std::uint8_t>(tags[key])];
+      std::vector<Cell>& cells = column(keys[key], {}, total_).cells;
+      for (std::size_t row = 0; row < count; ++row)
+        cells.push_back({total_ + row, number, data.substr(row * width + offset, number.size)});
       offset += number.size;
     }
   }
 
-  void read_entry(Packed& side, std::size_t row) {
-    const std::string_view key = side.text();
-    Cell cell{row, kNumberByTag[2], {}};
+  void read_value(std::size_t row, PyObject* key, PyObject* value) {
+    Cell cell{row, kNumbers[2], {}};
+    auto* bits = reinterpret_cast<char*>(&cell.bits);
     std::vector<npy_intp> shape;
-    if (const bool is_array = side.skip(kArrayStart); is_array || side.skip(kScalarStart)) {
-      cell.number = named(side.text());
-      decline_unless(is_array || cell.number.type != NPY_BOOL);
-      if (is_array) shape = read_shape(side);
-      cell.data = read_data(side, cell.number, shape);
-    } else if (side.skip("\xCB")) {
-      cell.number = kNumberByTag[3], cell.bits = side.big_endian(8);
-    } else if (const bool is_true = side.skip("\xC3"); is_true || side.skip("\xC2")) {
-      cell.number = kNumberByTag[1], cell.bits = is_true;
+    if (PyBool_Check(value)) {
+      cell.number = kNumbers[1], cell.bits = value == Py_True;
+    } else if (PyFloat_CheckExact(value)) {
+      cell.number = kNumbers[3], store(bits, PyFloat_AS_DOUBLE(value));
+    } else if (PyLong_CheckExact(value)) {
+      decline_unless(store_int(bits, value));
     } else {
-      cell.bits = side.integer();
+      shape = read_numpy(list(value), cell);
     }
     column(key, std::move(shape), row).cells.push_back(cell);
   }
 
-  static std::vector<npy_intp> read_shape(Packed& side) {
-    const std::size_t axes = side.list();
-    decline_unless(axes > 0 && axes <= kMostAxes);
-    std::vector<npy_intp> shape(axes);
-    for (npy_intp& length : shape) length = side.integer();
+  // An array or a scalar, as envserver/wire/encoding/markers.py packs it. Returns its shape.
+  static std::vector<npy_intp> read_numpy(const Items& parts, Cell& cell) {
+    const bool is_array = parts.size() == 4;
+    decline_unless((is_array || parts.size() == 3) && PyTuple_CheckExact(parts[0]));
+    const Items marker(parts[0]);
+    decline_unless(marker.size() == 2 && raw(marker[1]).empty() &&
+                   to_double(marker[0]) == (is_array ? kArrayMarker : kScalarMarker));
+    const auto is_named = [name = text(parts[1])](Number each) { return each.name == name; };
+    const Number* found = std::find_if(std::begin(kNumbers), std::end(kNumbers), is_named);
+    decline_unless(found != std::end(kNumbers) && found->size);
+    std::vector<npy_intp> shape;
+    std::size_t size = found->size;
+    for (PyObject* length : is_array ? list(parts[2]) : Items()) {
+      decline_unless(PyLong_CheckExact(length) &&
+                     store_int(reinterpret_cast<char*>(&shape.emplace_back()), length) &&
+                     shape.back() > 0 && !__builtin_mul_overflow(size, shape.back(), &size));
+    }
+    decline_unless(is_array ? !shape.empty() && shape.size() <= kMostAxes : found->type != NPY_BOOL);
+    cell.number = *found, cell.data = raw(parts[parts.size() - 1]);
+    decline_unless(cell.data.size() == size);
     return shape;
   }
 
-  static std::string_view read_data(Packed& side, Number number,
-                                    const std::vector<npy_intp>& shape) {
-    std::size_t size = number.size;
-    for (const npy_intp length : shape)
-      decline_unless(length > 0 && !__builtin_mul_overflow(size, length, &size));
-    const std::string_view data = side.bytes();
-    decline_unless(data.size() == size);
-    return data;
-  }
-
-  static Number named(std::string_view dtype) {
-    const auto* found = std::find(std::begin(kNameByTag), std::end(kNameByTag), dtype);
-    decline_unless(!dtype.empty() && found != std::end(kNameByTag));
-    return kNumberByTag[found - kNameByTag];
-  }
-
   // The column for a value of `row`. Rows come in order, so one that is there repeats its key.
-  Column& column(std::string_view key, std::vector<npy_intp> shape, std::size_t row) {
+  Column& column(PyObject* key, std::vector<npy_intp> shape, std::size_t row) {
+    const std::string_view name = text(key);
     for (Column& each : columns_) {
-      if (each.key != key) continue;
+      if (each.key != key && text(each.key) != name) continue;
       decline_unless(each.shape == shape && each.cells.back().row < row);
       return each;
     }
     // Gymnasium gives "final_obs" and the names of masks a meaning of their own.
-    decline_unless(key != "final_obs" && key.substr(0, 1) != "_" && columns_.size() < kMostKeys);
+    decline_unless(name != "final_obs" && name.substr(0, 1) != "_" && columns_.size() < kMostKeys);
     return columns_.emplace_back(Column{key, std::move(shape), {}});
   }
 
@@ -207,21 +213,13 @@ class InfoBatcher {
         store(into, static_cast<std::int64_t>(as_double(cell)));
       }
     }
-    set(infos, column.key, values);
-    set(infos, '_' + std::string(column.key), mask);
+    set_item(infos, column.key, values);
+    set_item(infos, Object(PyUnicode_Concat(underscore_, column.key)), mask);
   }
 
-  static void set(PyObject* infos, std::string_view key, PyObject* value) {
-    PyObject* name = PyUnicode_FromStringAndSize(key.data(), static_cast<Py_ssize_t>(key.size()));
-    if (!name) PyErr_Clear(), throw Declined();
-    if (PyDict_SetItem(infos, Object(name), value) < 0) throw PythonError();
-  }
-
-  std::vector<std::size_t> counts_;
-  std::size_t total_ = 0;
-  std::vector<Column> columns_;  // These two point into the sides of one call.
-  std::vector<Table> tables_;
-  std::optional<TableBatcher> last_form_;
+  Object unpack_, underscore_{PyUnicode_FromString("_")};
+  std::size_t total_ = 0;  // Of the rows that have been read.
+  std::vector<Column> columns_;
 };
 
 }  // namespace envserver::core

@@ -1,5 +1,5 @@
-// Numeric infos into and out of a side message's table: the twin of `TableCodec` in
-// envserver/wire/encoding/info_table.py. Python makes one for each form of table that it has met.
+// Numeric infos into and out of side messages that hold nothing but a table of one form. Such a
+// message is always the same prefix, and then the data. See envserver/wire/encoding/info_table.py.
 #pragma once
 
 #include <string>
@@ -10,28 +10,23 @@ namespace envserver::core {
 
 class TableCodec {
  public:
-  static constexpr std::size_t kArguments = 4;  // keys, types, and each side's prefix and rows
+  static constexpr std::size_t kArguments = 4;  // keys, types, the prefix, the number of rows
 
-  explicit TableCodec(const Items& given) {
-    const Items keys(given[0]), types(given[1]), prefixes(given[2]), counts(given[3]);
-    require(keys.size() == types.size() && prefixes.size() == counts.size() && counts.size() > 0,
-            "a type for each key, and a count for each prefix");
+  explicit TableCodec(const Items& given) : prefix_(to_bytes(given[2])), rows_(to_size(given[3])) {
+    const Items keys(given[0]), types(given[1]);
+    require(keys.size() == types.size(), "a type for each key");
     for (std::size_t i = 0; i < keys.size(); ++i) {
       columns_.push_back(describe(keys[i], types[i], width_));
       width_ += columns_.back().size;
     }
-    for (std::size_t i = 0; i < counts.size(); ++i) {
-      sides_.push_back({std::string(to_bytes(prefixes[i])), to_size(counts[i])});
-      total_ += static_cast<npy_intp>(sides_.back().rows);
-    }
   }
 
+  // The side message for the infos of these transitions, or None for another form.
   Object pack(PyObject* given) {
     const Items transitions(given);
-    const Side& side = sides_[0];
-    if (transitions.size() != side.rows) return none();
-    Object packed(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size_of(side))));
-    char* row = std::copy(side.prefix.begin(), side.prefix.end(), PyBytes_AS_STRING(+packed));
+    if (transitions.size() != rows_) return none();
+    Object packed(PyBytes_FromStringAndSize(nullptr, Py_ssize_t(prefix_.size() + rows_ * width_)));
+    char* row = std::copy(prefix_.begin(), prefix_.end(), PyBytes_AS_STRING(+packed));
     for (PyObject* transition : transitions) {
       if (!is_transition(transition) || !pack_row(Items(transition)[4], row)) return none();
       row += width_;
@@ -39,12 +34,14 @@ class TableCodec {
     return packed;
   }
 
+  // A single environment's info, or None for another form.
   Object only_info(PyObject* given) {
-    const Items sides(given);
-    if (total_ != 1 || !match(sides)) return none();
+    const std::string_view side = to_bytes(given);
+    if (side.size() != prefix_.size() + width_ || side.substr(0, prefix_.size()) != prefix_)
+      return none();
     Object info(PyDict_New());
-    const char* row = to_bytes(sides[0]).data() + sides_[0].prefix.size();
-    for (const Column& column : columns_) set(info, column.key, read(column, row + column.offset));
+    for (const Column& column : columns_)
+      set_item(info, column.key, read(column, &side[prefix_.size() + column.offset]));
     return info;
   }
 
@@ -52,10 +49,6 @@ class TableCodec {
   struct Column {
     Object key, type, dtype;
     std::size_t offset, size;
-  };
-  struct Side {
-    std::string prefix;
-    std::size_t rows;
   };
 
   static PyArray_Descr* descr(const Column& column) {
@@ -73,10 +66,6 @@ class TableCodec {
     const std::size_t size = PyDataType_ELSIZE(dtype);
     require(PyDataType_ISNUMBER(dtype) && size <= 8, "a type of number");
     return {Object::borrow(key), Object::borrow(type), owned, offset, size};
-  }
-
-  static void set(PyObject* dict, PyObject* key, PyObject* value) {
-    if (PyDict_SetItem(dict, key, value) < 0) throw PythonError();
   }
 
   static Object read(const Column& column, const char* from) {
@@ -111,21 +100,9 @@ class TableCodec {
     return true;
   }
 
-  std::size_t size_of(const Side& side) const { return side.prefix.size() + side.rows * width_; }
-
-  bool match(const Items& given) const {
-    return std::equal(given.begin(), given.end(), sides_.begin(), sides_.end(),
-                      [&](PyObject* packed, const Side& side) {
-                        const std::string_view text = to_bytes(packed);
-                        return text.size() == size_of(side) &&
-                               text.substr(0, side.prefix.size()) == side.prefix;
-                      });
-  }
-
+  std::string prefix_;
+  std::size_t rows_, width_ = 0;
   std::vector<Column> columns_;
-  std::vector<Side> sides_;
-  std::size_t width_ = 0;
-  npy_intp total_ = 0;
 };
 
 }  // namespace envserver::core

@@ -1,10 +1,19 @@
-// When to spin before sleeping. envserver/link/spinner.py gives the reasons.
+// When to spin before sleeping.
+//
+// Waking a core that has gone idle can cost ten cheap steps, so an end that waits first spins, and
+// yields now and then. But on a crowded machine it may hold the core that its peer needs, because
+// a yield hands a core over only within a scheduling group, such as one terminal's processes. So
+// each process adds up the time that its spins waste, and when there is too much it rests from
+// spinning, for longer each time. A slow peer has the same effect.
 #pragma once
 
 #include <sched.h>
 #include <time.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#define OFF(n) ([]{ static const bool v = getenv("OFF") && strstr(getenv("OFF"), n); return v; }())
 
 namespace envserver::link {
 
@@ -15,96 +24,77 @@ inline double now() {
   return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
 }
 
+struct Linux {
+  static double time() { return now(); }
+  static void yield() { sched_yield(); }
+};
+
+template <class System = Linux>
 class Spinner {
  public:
-  bool would_spin(bool peer_spins) const {
-    return (peer_spins && credit_ >= 0) || now() >= rest_until_;
-  }
+  bool is_resting() const { return System::time() < rest_until_; }
 
-  // Whether `ready` came true before it was time to sleep.
+  // Whether `ready` came true before it was time to sleep. A peer that sleeps may wake on this
+  // core, so unless it spins, each look is followed by a yield.
   template <class Ready>
   bool spin(Ready ready, bool peer_spins) {
-    if (ready()) return true;
-    const double start = now();
-    if (peer_spins && spin_briefly(ready, start)) return true;
-    if (start < rest_until_) return false;
+    const double start = System::time();
+    if (start < rest_until_ || OFF("spin_all")) return ready();
     while (true) {
-      for (int looks = peer_spins ? looks_per_yield_ : 1; looks > 0; --looks) {
+      for (int looks = peer_spins && !shares_core_ ? kLooksPerYield : 1; looks > 0; --looks) {
         if (ready()) return true;
-        relax();
+#if defined(__x86_64__)
+        __builtin_ia32_pause();
+#endif
       }
-      const double yielded = now();
-      sched_yield();
-      const double time = now();
-      looks_per_yield_ = time - yielded > kHandOverSeconds ? 1 : kLooksPerYield;
-      if (time - start > kSpinSeconds) {
-        note_waste(time, time - start);
-        return ready();
-      }
+      const double yielded = System::time();
+      System::yield();
+      const double time = System::time();
+      shares_core_ = time - yielded > kHandOverSeconds;
+      if (time - start > kSpinSeconds) return note_waste(time - start), ready();
     }
   }
 
-  // As `spin`, for an end that shares its core with those that it waits for.
-  template <class Ready, class InTheWay, class Asleep>
-  bool give_way(Ready ready, InTheWay is_in_the_way, Asleep are_peers_asleep) {
-    const double start = now();
+  // As `spin`, for a driver whose workers fill the cores. It yields until the one on its core has
+  // answered, so that nobody has to be woken. Yields that are refused are waste, and so is one that
+  // went to a stranger for so long that the workers fell asleep.
+  template <class Ready, class HoldsUp, class Asleep>
+  bool yield_to_peers(Ready ready, HoldsUp holds_up_a_peer, Asleep are_peers_asleep) {
+    const double start = System::time();
     if (ready() || start < rest_until_) return ready();
-    int offers = 0;
+    int yields = 0;
     do {
-      if (++offers > kMostOffers) {
-        const double time = now();
-        return note_waste(time, std::max(time - start, kRefusalWaste)), false;
-      }
-      sched_yield();
-    } while (!ready() && is_in_the_way());
-    if (const double time = now(); time - start > kSpinSeconds && are_peers_asleep())
-      note_waste(time, time - start);
+      if (++yields > kMostYields)
+        return note_waste(std::max(System::time() - start, kSpinSeconds / 10)), false;
+      System::yield();
+    } while (!ready() && holds_up_a_peer());
+    if (const double taken = System::time() - start; taken > kSpinSeconds && are_peers_asleep())
+      note_waste(taken);
     return spin(ready, false);
   }
 
  private:
-  static constexpr double kBriefSeconds = 100e-6, kSleepSeconds = 40e-6;
-  static constexpr double kMostCredit = 10e-3, kCreditForSleep = 5e-6;
-  static constexpr double kSpinSeconds = 1e-3, kMostAtOnce = 4e-3, kMostWaste = 12e-3;
-  static constexpr double kForgivenShare = 0.1, kShortestRest = 0.02, kLongestRest = 0.64;
-  static constexpr double kHandOverSeconds = 3e-6;
-  static constexpr int kLooksPerYield = 1000;
-  static constexpr int kMostOffers = 4;
-  static constexpr double kRefusalWaste = 100e-6;
+  static constexpr double kSpinSeconds = 1e-3;      // Enough for a small policy to choose.
+  static constexpr double kHandOverSeconds = 3e-6;  // A longer yield has run another process.
+  static constexpr int kLooksPerYield = 1000, kMostYields = 4;
+  // A few stalls of a virtual machine cause no rest, since a tenth of all time is forgiven.
+  static constexpr double kMostWaste = 12e-3, kLongestRest = 0.64;
 
-  static void relax() {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#endif
-  }
-
-  template <class Ready>
-  bool spin_briefly(Ready ready, double start) {
-    if (credit_ < 0) return credit_ += kCreditForSleep, false;
-    double spent = 0;
-    while (!ready()) {
-      if (spent = now() - start; spent > kBriefSeconds) return credit_ -= kBriefSeconds, false;
-      relax();
-    }
-    credit_ = std::min(credit_ + kSleepSeconds - spent, kMostCredit);
-    return true;
-  }
-
-  void note_waste(double time, double seconds) {
-    waste_ = std::max(waste_ - kForgivenShare * (time - forgiven_at_), 0.0);
-    if (waste_ == 0) rest_ = kShortestRest;
-    waste_ += std::min(seconds, kMostAtOnce);
+  void note_waste(double seconds) {
+    if (OFF("resting")) return;
+    const double time = System::time();
+    waste_ = std::max(waste_ - (time - forgiven_at_) / 10, 0.0);
+    if (waste_ == 0) rest_ = kLongestRest / 32;
+    waste_ += std::min(seconds, kMostWaste / 3);
     forgiven_at_ = time;
-    if (waste_ > kMostWaste) {
-      rest_until_ = forgiven_at_ = time + rest_;
-      rest_ = std::min(2 * rest_, kLongestRest);
-      waste_ = kMostWaste - kSpinSeconds;
-    }
+    if (waste_ <= kMostWaste) return;
+    rest_until_ = forgiven_at_ = time + rest_;
+    rest_ = std::min(2 * rest_, kLongestRest);
+    waste_ = kMostWaste - kSpinSeconds;
   }
 
-  double credit_ = kMostCredit;
-  double waste_ = 0, forgiven_at_ = 0, rest_ = kShortestRest, rest_until_ = 0;
-  int looks_per_yield_ = kLooksPerYield;
+  double waste_ = 0, forgiven_at_ = 0, rest_ = 0, rest_until_ = 0;
+  bool shares_core_ = false;
 };
 
 }  // namespace envserver::link

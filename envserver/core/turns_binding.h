@@ -19,73 +19,53 @@ class Turns {
     require(workers < size && link::Header(workers).size <= size, "memory that holds the header");
   }
 
-  Object post(PyObject* worker, PyObject* turn, PyObject* message) {
-    return turns_.post(index(worker), to_turn(turn), to_bytes(message)), none();
-  }
-  Object post_all(PyObject* turn) { return turns_.post_all(to_turn(turn)), none(); }
-  Object call(PyObject* worker) { return turns_.call(index(worker)), none(); }
-  Object ready(PyObject* worker) { return boolean(turns_.ready(index(worker))); }
-  Object gone(PyObject* worker) { return boolean(turns_.gone(index(worker))); }
-  Object turn(PyObject* worker) { return Object(PyLong_FromLong(turns_.turn(index(worker)))); }
-  Object take(PyObject* worker) { return bytes(turns_.take(index(worker))); }
-  Object message(PyObject* worker) { return bytes(turns_.message(index(worker))); }
-  Object drain() { return turns_.drain(), none(); }
-  Object gave_way() { return boolean(turns_.gave_way()); }
-  Object spins() { return boolean(turns_.spins()); }
-  Object driver_cpu() { return Object(PyLong_FromSize_t(turns_.driver_cpu())); }
   Object close() { return turns_.close(), none(); }
+  Object has_turn(PyObject* worker) { return boolean(turns_.has_turn(index(worker))); }
+  Object gone(PyObject* worker) { return boolean(turns_.gone(index(worker))); }
+  Object wake(PyObject* worker) { return turns_.wake(index(worker)), none(); }
+  Object ready() { return boolean(turns_.ready()); }
+  Object fileno() { return Object(PyLong_FromLong(turns_.pipe())); }
+  Object drain() { return turns_.drain(), none(); }
 
-  Object set_asleep(PyObject* asleep) {
-    return turns_.set_asleep(asleep == Py_True ? link::kUntilAny : link::kAwake), none();
+  Object message(PyObject* worker) {
+    const auto message = turns_.message(index(worker));
+    if (!message) throw std::invalid_argument("a message claims bytes that it does not have");
+    return bytes(*message);
   }
 
-  Object wait(PyObject* worker, PyObject* deadline) {
-    return boolean(wait_for(index(worker), to_double(deadline)));
-  }
-
-  Object collect_all(PyObject* deadline) {
-    wait_for(link::Turns::kAll, to_double(deadline));
-    if (turns_.all_done()) return Object(PyTuple_New(0));
-    Object sides(PyTuple_New(static_cast<Py_ssize_t>(turns_.workers())));
-    for (std::size_t worker = 0; worker < turns_.workers(); ++worker) {
-      const auto side = turns_.side(worker);
-      if (!side) return none();
-      PyTuple_SET_ITEM(+sides, worker, bytes(*side).release());
+  Object post(PyObject* turn, PyObject* given, PyObject* timeout) {
+    const Items messages(given);
+    require(messages.size() == turns_.workers(), "an entry for each worker");
+    const double deadline = link::now() + to_double(timeout);
+    for (std::size_t worker = 0; worker < messages.size(); ++worker) {
+      if (messages[worker] != Py_None)
+        turns_.post(worker, to_turn(turn), to_bytes(messages[worker]), deadline);
     }
-    return sides;
+    return turns_.wake_posted(), none();
+  }
+
+  Object collect(PyObject* given, PyObject* until) {
+    const auto which = static_cast<std::ptrdiff_t>(to_double(given));
+    wait(which, to_double(until));
+    Object answers(PyList_New(static_cast<Py_ssize_t>(turns_.workers())));
+    for (PyObject*& each : Items(answers)) each = none().release();
+    turns_.take(which, [&](std::size_t worker, const link::Answer& answer) {
+      Object entry = bytes(answer.message);
+      if (answer.kind != link::Answer::kMessage)
+        entry = Object(Py_BuildValue(answer.kind == link::Answer::kResult ? "[O]" : "[]", +entry));
+      PyList_SetItem(answers, static_cast<Py_ssize_t>(worker), entry.release());
+    });
+    return answers;
   }
 
   Object await_turn(PyObject* given, PyObject* seconds) {
     const std::size_t worker = index(given);
     const double limit = to_double(seconds);
-    without_gil([&] { turns_.await_turn(worker, limit); });
-    const link::Turn turn = turns_.turn(worker);
-    return Object(PyLong_FromLong(turn & 1 ? turn : 0));
+    return Object(PyLong_FromLong(without_gil([&] { return turns_.await_turn(worker, limit); })));
   }
 
   Object answer(PyObject* worker, PyObject* turn, PyObject* message) {
     return turns_.answer(index(worker), to_turn(turn), to_bytes(message)), none();
-  }
-
-  // A `Loop` of envserver/worker/lock_steps.py. It stops when the worker may have come
-  // to spin beside another, which is for spreading.py to look at.
-  Object answer_lock_steps(PyObject* given, PyObject* step, PyObject* room) {
-    const std::size_t worker = index(given), most = to_size(room);
-    const auto placement = [&] {
-      return std::tuple(sched_getcpu(), turns_.driver_cpu(), turns_.spins());
-    };
-    const auto first_placement = placement();
-    do {
-      PyObject* returned = PyObject_CallNoArgs(step);
-      if (!returned && PyErr_ExceptionMatches(PyExc_Exception)) return take_exception();
-      Object message(returned);
-      if (to_bytes(message).size() > std::min(most, link::Turns::kInline) || turns_.watched(worker))
-        return message;
-      turns_.answer(worker, link::kSide, to_bytes(message));
-      without_gil([&] { turns_.await_turn(worker, kSignalSeconds); });
-      if (PyErr_CheckSignals() < 0) throw PythonError();
-    } while (turns_.turn(worker) == link::kLockStep && placement() == first_placement);
-    return none();
   }
 
  private:
@@ -100,17 +80,14 @@ class Turns {
     return worker;
   }
 
-  bool wait_for(std::size_t worker, double deadline) {
-    const auto sleep = [&] {
-      return turns_.sleep(worker, std::min(deadline, link::now() + kSignalSeconds));
-    };
-    if (turns_.ready(worker) || without_gil([&] { return turns_.spin(worker) || sleep(); }))
-      return true;
-    while (link::now() < deadline) {
+  void wait(std::ptrdiff_t which, double until) {
+    if (until <= 0 || without_gil([&] { return turns_.spin(which); })) return;
+    while (!turns_.are_due(which) && link::now() < until) {
       if (PyErr_CheckSignals() < 0) throw PythonError();
-      if (without_gil(sleep)) return true;
+      without_gil([&] {
+        return turns_.sleep(which, std::min(until, link::now() + kSignalSeconds)), true;
+      });
     }
-    return turns_.ready(worker);
   }
 
   Bytes memory_;

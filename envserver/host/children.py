@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import itertools
 import os
 import secrets
 import signal
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 
 from envserver.host import reaper
-from envserver.job_control import OWN_PROCESS_GROUP
+from envserver.link.kernel import kernel
+from envserver.link.kernel.job_control import OWN_PROCESS_GROUP
 from envserver.text.tokens import TOKEN_VARIABLE
 from envserver.wire.plan import MARK_VARIABLE
 
-_PR_SET_CHILD_SUBREAPER = 36
 _STRANGER_SECONDS = 2.0  # After so long, a pid may be another process's.
 
 
@@ -42,21 +40,19 @@ class Children:
 
     def __init__(self) -> None:
         # The server then inherits a template's workers, and so can learn how they end.
-        self.adopts_orphans = sys.platform == "linux" and (
-            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0) == 0
-        )
+        self.adopts_orphans = kernel.adopt_orphans()
         self._mark = f"{secrets.token_hex(8)}/"
         self.waiting_mark = f"{self._mark}{reaper.WAITING}/"
         self._new_marks = (f"{self._mark}{number:012x}/" for number in itertools.count())
         # Used again, because libc never frees a value that a restored worker's variable has had.
         self._spare_marks: list[str] = []
-        self._strangers: tuple[float, set[str]] = (0.0, set())  # Since when, and their pids.
+        self._strangers: tuple[float, set[int]] = (0.0, set())  # Since when, and their pids.
         self._lock = threading.Lock()
         self._living: dict[int, Child] = {}
         self._starts_under_way = 0
         self._early_exits: dict[int, int] = {}  # Perhaps of a child whose start is under way.
         self._reaper = subprocess.Popen(
-            [sys.executable, "-I", "-S", reaper.__file__, self._mark],
+            [*reaper.COMMAND, self._mark],
             stdin=subprocess.PIPE,
             bufsize=0,
             start_new_session=True,

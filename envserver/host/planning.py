@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import difflib
 
-import grpc
-
+from envserver.host.host import Host
 from envserver.host.interpreters import user_chose_threads
-from envserver.server.resources import Resources
-from envserver.server.status import StatusError, invalid
+from envserver.host.refusals import Reason, RefusalError, invalid
 from envserver.wire import PROTOCOL_VERSION
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.plan import Offer, Plan
@@ -23,8 +22,8 @@ _INTERFACES = {
 
 def check_basics(request: pb.Open) -> None:
     if request.protocol_version > PROTOCOL_VERSION:
-        raise StatusError(
-            grpc.StatusCode.FAILED_PRECONDITION,
+        raise RefusalError(
+            Reason.FAILED_PRECONDITION,
             f"the client speaks protocol version {request.protocol_version} and this server "
             f"speaks version {PROTOCOL_VERSION}; upgrade the server",
         )
@@ -32,11 +31,11 @@ def check_basics(request: pb.Open) -> None:
         raise invalid("the timeout must be a positive number of seconds")
 
 
-def plan_session(resources: Resources, request: pb.Open) -> Plan:
+def plan_session(host: Host, request: pb.Open) -> Plan:
     """What all its workers have in common."""
-    plan = resources.find(request.env)
+    plan = _find(host.plans, request.env)
     name = plan.offer.name
-    environment = resources.environments[name]
+    environment = host.environments[name]
     is_vector = request.HasField("vector")
     if request.interface != environment.interface or (is_vector and environment.interface):
         raise invalid(f"{name} is {_INTERFACES[environment.interface]}")
@@ -44,10 +43,13 @@ def plan_session(resources: Resources, request: pb.Open) -> Plan:
     modes, mode = environment.render_modes, request.render_mode
     if mode and mode not in modes and mode.removesuffix("_list") not in modes:
         raise invalid(f"{name} has no render mode {mode[:50]!r}; it has {list(modes)}")
-    if resources.renderable and not mode:
+    if host.renderable and not mode:
         mode = next((each for each in ("rgb_array", "ansi") if each in modes), "")
     plan = dataclasses.replace(
-        plan, render_mode=mode or None, may_not_render=mode != request.render_mode
+        plan,
+        render_mode=mode or None,
+        may_not_render=mode != request.render_mode,
+        own_client=request.own_client,
     )
     if not is_vector:
         if plan.offer.native_vector:
@@ -66,6 +68,20 @@ def plan_session(resources: Resources, request: pb.Open) -> Plan:
     )
 
 
+def _find(plans: dict[str, Plan], name: str) -> Plan:
+    if not name:
+        return next(iter(plans.values()))
+    if name not in plans:
+        close = difflib.get_close_matches(name[:200], plans, n=1)
+        raise RefusalError(
+            Reason.NOT_FOUND,
+            f"the server offers no environment {name[:200]!r}"
+            + (f" (did you mean {close[0]}?)" if close else "")
+            + f"; it offers {', '.join(plans)}",
+        )
+    return plans[name]
+
+
 def _check_kwargs(offer: Offer, request: pb.Open) -> None:
     count = 1 if offer.native_vector else request.vector.num_envs or 1
     if len(request.env_kwargs) not in (0, 1, count):
@@ -79,18 +95,16 @@ def _check_kwargs(offer: Offer, request: pb.Open) -> None:
             )
 
 
-def worker_sizes(resources: Resources, offer: Offer, vector: pb.Vector) -> list[int]:
+def worker_sizes(host: Host, offer: Offer, vector: pb.Vector) -> list[int]:
     count, asked = vector.num_envs or 1, list(vector.worker_sizes)
     fixed = [count] if offer.native_vector else [1] * count if offer.isolate else None
     if asked and (sum(asked) != count or not all(asked) or fixed not in (None, asked)):
         raise invalid(f"{offer.name} cannot be divided among workers as was asked")
-    return asked or fixed or divide_evenly(count, vector.workers or resources.cpus)
+    return asked or fixed or divide_evenly(count, vector.workers or host.cpus)
 
 
-def plan_workers(
-    resources: Resources, plan: Plan, sizes: list[int], request: pb.Open
-) -> list[Plan]:
-    threads = None if user_chose_threads() else max(resources.cpus // len(sizes), 1)
+def plan_workers(host: Host, plan: Plan, sizes: list[int], request: pb.Open) -> list[Plan]:
+    threads = None if user_chose_threads() else max(host.cpus // len(sizes), 1)
     kwargs = [{k: v.hex() for k, v in each.values.items()} for each in request.env_kwargs]
     plans, first = [], 0
     for index, size in enumerate(sizes):

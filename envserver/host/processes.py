@@ -1,8 +1,9 @@
-"""Worker processes as the server sees them: how one is built, and how it ends."""
+"""Worker processes as their host sees them: how one is built, and how it ends."""
 
 from __future__ import annotations
 
 import contextlib
+import math
 import signal
 import socket
 import threading
@@ -11,13 +12,11 @@ from time import monotonic, monotonic_ns
 
 from envserver.host.children import Children
 from envserver.link.block import CLOSED, DRAWING, FINISHING, ROW, VIEW_ASKED
-from envserver.link.ends import LinkClosedError, ServerLink
+from envserver.link.ends import HostLink
 from envserver.link.inheritance import WHERE_SIGNAL
 from envserver.link.mailbox import fence
-from envserver.link.turns import COMMAND, SIDE
-from envserver.link.waiting import sleep
+from envserver.link.turns import ANY, COMMAND, Answer, for_one
 from envserver.text.escaping import innermost_place
-from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.failures import failure, suspects
 from envserver.wire.plan import Plan
@@ -37,28 +36,40 @@ class WorkerProcess:
     def __init__(
         self,
         plan: Plan,
-        link: ServerLink,
+        link: HostLink,
         children: Children,
         control: socket.socket,
         spawn: Callable[[str], int],
+        start_seconds: float = _START_SECONDS,
     ) -> None:
         self.plan = plan
         self.control = control
-        self.link = link.link_to(plan.worker)
+        self.turns = link.turns
         self.words = link.words(plan.worker)
-        self._session_link: ServerLink | None = link
+        self._session_link: HostLink | None = link
         self._lock = threading.Lock()  # Other threads hang up, and ask for views.
         self._view_asked: pb.Command | None = None
-        self.lost_drawing = (
-            False  # It ended, or is being ended, in the middle of a watcher's picture.
-        )
+        self.lost_drawing = False  # It has ended in the middle of a watcher's picture.
         self._overran: float | None = None  # The limit on a drawing, if it was ended for that.
-        link.prepare(plan.worker)
+        link.prepare(plan.worker, start_seconds)
         self.child = children.start(spawn, self._on_exit)
         self.turn_ends = monotonic() + _TURN_SECONDS
 
     def is_starting(self) -> bool:
-        return monotonic() < self.turn_ends and not self.link.ready()
+        return monotonic() < self.turn_ends and self.is_busy()
+
+    def is_gone(self) -> bool:
+        return self.turns.gone(self.plan.worker)
+
+    def is_busy(self) -> bool:
+        return self.turns.has_turn(self.plan.worker) and not self.is_gone()
+
+    def post(self, turn: int, timeout: float) -> None:
+        plan = self.plan
+        self.turns.post(turn, for_one(plan.worker, len(plan.worker_sizes), b""), timeout)
+
+    def answer(self) -> Answer:
+        return self.turns.collect(self.plan.worker, math.inf)[self.plan.worker]
 
     def _on_exit(self) -> None:
         # The end of a session may cut short a drawing that is merely slow.
@@ -79,7 +90,7 @@ class WorkerProcess:
             link.view_mailbox(self.plan.worker).write(command.SerializeToString())
             fence()
             self.words[VIEW_ASKED] = 1
-            link.turns.call(self.plan.worker)
+            link.turns.wake(self.plan.worker)
             return True
 
     def collect_view(self) -> tuple[pb.Command, pb.View] | None:
@@ -151,26 +162,23 @@ class WorkerProcess:
 
 def build(workers: Sequence[WorkerProcess], timeout: float) -> list[pb.Built] | pb.Failure:
     """Have new workers make their environments, all at once. The first failure ends the wait."""
-    deadlines = {worker.link: monotonic() + _START_SECONDS for worker in workers}
-    by_link = {worker.link: worker for worker in workers}
-    built = {}
-    while deadlines:
-        soonest = min(deadlines, key=deadlines.__getitem__)
-        for link in sleep(list(deadlines), deadlines[soonest]) or [soonest]:
-            try:
-                turn, message = link.take()
-            except (LinkClosedError, WireError):
-                return by_link[link].stop(timeout, " while it was being made")
-            if turn <= SIDE:  # Python has started.
-                by_link[link].turn_ends = 0
-                deadlines[link] = monotonic() + timeout
-                link.post(COMMAND, b"")
-                continue
-            built[link] = pb.Built.FromString(message)
-            if built[link].HasField("failure"):
-                return built[link].failure
-            del deadlines[link]
-    return [built[worker.link] for worker in workers]
+    # A worker that is restarted leaves the others' answers to their driver.
+    which = ANY if len(workers) > 1 else workers[0].plan.worker
+    built: dict[WorkerProcess, pb.Built] = {}
+    while len(built) < len(workers):
+        answers = workers[0].turns.collect(which, math.inf)
+        for worker in workers:
+            match answers[worker.plan.worker]:
+                case bytes():  # Python has started.
+                    worker.turn_ends = 0
+                    worker.post(COMMAND, timeout)
+                case [message]:
+                    built[worker] = pb.Built.FromString(message)
+                    if built[worker].HasField("failure"):
+                        return built[worker].failure
+                case []:
+                    return worker.stop(timeout, " while it was being made")
+    return [built[worker] for worker in workers]
 
 
 def end_workers(

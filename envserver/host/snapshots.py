@@ -1,4 +1,4 @@
-"""The server's side of snapshots: copies of a session's workers. See worker/snapshots.py."""
+"""The host's side of snapshots: copies of a session's workers. See worker/snapshots/."""
 
 from __future__ import annotations
 
@@ -7,30 +7,24 @@ import dataclasses
 import secrets
 import socket
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from time import monotonic
-
-from google.protobuf.message import DecodeError
+from typing import Any
 
 from envserver.host.children import Children
 from envserver.host.processes import WorkerProcess
 from envserver.host.quotas import Quota
+from envserver.host.refusals import RefusalError
 from envserver.host.starter import inheritance
 from envserver.link.descriptors import receive_message
-from envserver.link.ends import LinkClosedError, ServerLink
+from envserver.link.ends import HostLink
 from envserver.link.inheritance import send_job
-from envserver.link.turns import COMMAND
-from envserver.link.waiting import poll_one
-from envserver.server.access.users import UNNAMED
-from envserver.server.access.users_file import User
-from envserver.server.status import StatusError
-from envserver.wire import WireError
+from envserver.link.turns import FORK
+from envserver.link.waiting import readable
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.failures import failure
 from envserver.wire.plan import Plan
 
-_FORK = pb.Command(fork=True).SerializeToString()
 _FORK_SECONDS = 30.0
 
 
@@ -50,15 +44,16 @@ class Copy:
     pid: int = 0
 
     def is_alive(self) -> bool:
-        return not poll_one(self.control.fileno(), 0)
+        return not readable([self.control.fileno()], 0)
 
 
 @dataclass(eq=False)
 class Snapshot:
     owner: object  # Its session.
-    user: User
+    user: object
     for_clone: bool
     held: contextlib.ExitStack  # Its share of the quota.
+    results: bytes = b""  # A vector's result frame.
     copies: list[Copy] = dataclasses.field(default_factory=list)
     lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
 
@@ -72,38 +67,44 @@ class Snapshot:
 class Snapshots:
     """Those of all sessions, by key. Any thread may release one."""
 
-    def __init__(self, quota: Quota, children: Children, user: User = UNNAMED) -> None:
+    def __init__(self, quota: Quota, children: Children) -> None:
         self.quota = quota
-        self._user = user
+        self._user: object = None
+        self._may_see: Callable[[Any], bool] = lambda user: True
         self._children = children
         self._job = {"waiting_mark": children.waiting_mark}
         self._by_key: dict[bytes, Snapshot] = {}
 
-    def of_user(self, user: User, quota: Quota) -> Snapshots:
+    def of_user(self, user: object, may_see: Callable[[Any], bool], quota: Quota) -> Snapshots:
         """The same snapshots, of which this user can clone and release only those they may see."""
-        share = Snapshots(quota, self._children, user)
-        share._by_key = self._by_key
+        share = Snapshots(quota, self._children)
+        share._by_key, share._user, share._may_see = self._by_key, user, may_see
         return share
 
     def _visible(self, key: bytes) -> Snapshot | None:
         snapshot = self._by_key.get(key)
-        return snapshot if snapshot and self._user.may_see(snapshot.user) else None
+        return snapshot if snapshot and self._may_see(snapshot.user) else None
 
-    def take(self, owner: object, workers: Sequence[WorkerProcess], for_clone: bool) -> bytes:
+    def take(
+        self, owner: object, workers: Sequence[WorkerProcess], for_clone: bool, results: bytes
+    ) -> bytes:
         if not self._children.adopts_orphans:
             raise SnapshotError("snapshots need a server that runs on Linux")
         for worker in workers:
-            if worker.link.gone():
+            if worker.is_gone():
                 raise SnapshotError(f"the worker of environment {worker.plan.first_env} has died")
-        snapshot, asked = Snapshot(owner, self._user, for_clone, contextlib.ExitStack()), []
+        snapshot, asked = (
+            Snapshot(owner, self._user, for_clone, contextlib.ExitStack(), results),
+            [],
+        )
         try:
             try:
                 snapshot.held.enter_context(self.quota.hold(len(workers)))
                 for worker in workers:
                     snapshot.copies.append(Copy(worker.plan, self._ask_to_fork(worker.control)))
-                    worker.link.post(COMMAND, _FORK)
+                    worker.post(FORK, _FORK_SECONDS)
                     asked.append(worker)
-            except (StatusError, OSError) as error:
+            except (RefusalError, OSError) as error:
                 raise SnapshotError(f"cannot take a snapshot: {error}") from None
             finally:
                 answers = hear_forks(asked)
@@ -130,7 +131,7 @@ class Snapshots:
             raise SnapshotError("the snapshot has been released, or is another session's")
         return snapshot
 
-    def revive(self, copy: Copy, link: ServerLink) -> WorkerProcess:
+    def revive(self, copy: Copy, link: HostLink) -> WorkerProcess:
         """Make it a worker. Its answer names the process that goes on as the copy."""
         pid, control = copy.pid, copy.control
 
@@ -138,7 +139,7 @@ class Snapshots:
             copy.control = self._ask_to_fork(control, mark=mark)
             return pid
 
-        return WorkerProcess(copy.plan, link, self._children, control, spawn)
+        return WorkerProcess(copy.plan, link, self._children, control, spawn, _FORK_SECONDS)
 
     def take_for_clone(self, key: bytes) -> Copy:
         """The copy is then the caller's."""
@@ -151,7 +152,7 @@ class Snapshots:
                 return copies[0]
         raise SnapshotError("there is no such snapshot to clone")
 
-    def start_clone(self, copy: Copy, link: ServerLink) -> WorkerProcess:
+    def start_clone(self, copy: Copy, link: HostLink) -> WorkerProcess:
         def spawn(mark: str) -> int:
             with inheritance(copy.plan, link) as descriptors:
                 send_job(copy.control, {"mark": mark}, descriptors)
@@ -174,12 +175,11 @@ class Snapshots:
 
 def hear_forks(workers: Sequence[WorkerProcess]) -> list[pb.Forked]:
     """Hear all out, before raising the first failure."""
-    answers, deadline = [], monotonic() + _FORK_SECONDS
+    answers = []
     for worker in workers:
-        worker.link.wait(deadline)
-        try:
-            answers.append(pb.Forked.FromString(worker.link.take()[1]))
-        except (LinkClosedError, WireError, DecodeError):
+        if isinstance(answer := worker.answer(), list) and answer:
+            answers.append(pb.Forked.FromString(answer[0]))
+        else:
             answers.append(pb.Forked(failure=worker.stop(_FORK_SECONDS, " in a fork")))
     for answer in answers:
         if answer.HasField("failure"):

@@ -10,13 +10,13 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-from envserver.cpus import usable_cpus
 from envserver.host.children import Children, execute
 from envserver.host.interpreters import variables_for
 from envserver.host.processes import WorkerProcess
 from envserver.host.templates import Template
-from envserver.link.ends import ServerLink
+from envserver.link.ends import HostLink
 from envserver.link.inheritance import LINK, Descriptors, command_line, file_holding
+from envserver.link.kernel import kernel
 from envserver.text.commandline import python_running
 from envserver.wire.plan import Offer, Plan, TrialReport
 
@@ -38,7 +38,7 @@ class WorkerStarter:
         self._templates: dict[str, Template] = {}
         self._queue = threading.Lock()
         self._starting: list[WorkerProcess] = []
-        self._most_starting = 2 * usable_cpus()
+        self._most_starting = 2 * kernel.usable_cpus()
 
     def _execute_template(self, python: str | None, mark: str, control: int) -> int:
         command = [*python_running("envserver.worker.template", python), str(control)]
@@ -50,7 +50,7 @@ class WorkerStarter:
                 self._templates[offer.name] = bare.with_libraries(offer.name, trial)
 
     def start(
-        self, plan: Plan, link: ServerLink, check: Callable[[], None] = lambda: None
+        self, plan: Plan, link: HostLink, check: Callable[[], None] = lambda: None
     ) -> WorkerProcess:
         """`check` may raise, to give up waiting for a turn."""
         check()
@@ -100,7 +100,7 @@ class WorkerStarter:
 
 
 @contextlib.contextmanager
-def inheritance(plan: Plan, link: ServerLink) -> Iterator[Descriptors]:
+def inheritance(plan: Plan, link: HostLink) -> Iterator[Descriptors]:
     """The descriptors that give a process its place in a session."""
     descriptors: Descriptors = dict(zip(LINK, link.worker_descriptors, strict=True))
     plan_file = descriptors["plan"] = file_holding(plan.to_json().encode())

@@ -1,4 +1,4 @@
-"""What a worker inherits from its server: descriptors, by name, and a mark."""
+"""What a worker inherits from its host: descriptors, by name, and a mark."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ import socket
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from envserver.link.anonymous_files import anonymous_file
 from envserver.link.descriptors import receive_message, send_message
+from envserver.link.kernel import kernel
 from envserver.text.commandline import python_running
 
 Name = Literal[
@@ -48,7 +48,7 @@ def receive_job(peer: socket.socket) -> tuple[dict[str, Any], Descriptors] | Non
 
 
 def file_holding(data: bytes) -> int:
-    with os.fdopen(anonymous_file(), "wb") as file:
+    with os.fdopen(kernel.anonymous_file(), "wb") as file:
         file.write(data)
         return os.dup(file.fileno())
 

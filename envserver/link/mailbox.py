@@ -8,8 +8,8 @@ from __future__ import annotations
 import os
 import threading
 
-from envserver.link.anonymous_files import release
 from envserver.link.block import MAILBOX_BYTES, SPILL_BYTES
+from envserver.link.kernel import kernel
 from envserver.wire import WireError
 
 INLINE_BYTES = MAILBOX_BYTES - 8
@@ -40,15 +40,9 @@ class Mailbox:
             self._inline[:size] = message
         self._size[0] = size
 
-    def read_inline(self) -> bytes | None:
-        """None if the message is in the spill."""
-        size = self._size[0]
-        return self._inline[:size].tobytes() if size <= INLINE_BYTES else None
-
     def read(self) -> bytes:
-        if (message := self.read_inline()) is not None:
-            return message
-        size = self._size[0]
+        if (size := self._size[0]) <= INLINE_BYTES:
+            return self._inline[:size].tobytes()
         message = os.pread(self._spill, size, self._offset) if size <= self._max_message else b""
         if len(message) != size:
             raise WireError(f"a message claims {size} bytes that it may not or does not have")
@@ -57,4 +51,5 @@ class Mailbox:
     def discard(self) -> None:
         """Give the memory of a spilled message back."""
         if self._size[0] > INLINE_BYTES:
-            release(self._spill, self._offset, SPILL_BYTES)
+            kernel.release(self._spill, self._offset, SPILL_BYTES)
+            self._size[0] = 0

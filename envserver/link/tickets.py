@@ -8,33 +8,28 @@ from __future__ import annotations
 
 import os
 import socket
-import sys
 
-from envserver.link.block import LINK_VERSION
 from envserver.link.descriptors import receive_descriptors
+from envserver.link.kernel import kernel
 from envserver.wire import envserver_pb2 as pb
 
 KEY_BYTES = 32
 _DESCRIPTORS = 3
 
 
-def listener_address(name: str) -> str:
+def listener_address(name: str) -> str | None:
     # The prefix keeps a server from sending its clients to some other program's socket.
-    return f"\0envserver-{name}"
+    return kernel.local_address(f"envserver-{name}")
 
 
 def redeem(ticket: pb.Ticket) -> list[int]:
     """The link's descriptors, or an OSError that says why this client cannot have them."""
-    if sys.platform != "linux" or not ticket.door:
+    if not (address := ticket.listener and listener_address(ticket.listener)):
         raise OSError("shared memory needs Linux at both ends")
-    if ticket.link_version != LINK_VERSION:
-        raise OSError(
-            f"the server's link has version {ticket.link_version} and this client's {LINK_VERSION}"
-        )
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as server:
         server.settimeout(10)
         try:
-            server.connect(listener_address(ticket.door))
+            server.connect(address)
         except ConnectionRefusedError:
             raise OSError("the server is on another host, or in another container") from None
         server.send(ticket.key)

@@ -1,13 +1,9 @@
 """How a session's driver and its workers take turns. envserver/core/turns.h is its compiled twin.
 
-Each worker has a byte that says whose turn it is, and what waits. The driver starts a lock step by
-setting all the bytes at once, and wakes the workers that sleep with one call. A worker answers by
-setting its own byte, and only one that finds all the others answered wakes the driver.
-
-The driver sleeps on a pipe, which it can poll beside other descriptors, and which closes if the
-server dies. A compiled driver sleeps through a lock step on a futex instead, which takes fewer
-system calls, and looks at the pipe ten times a second. In Python, ctypes would cost more than that
-saves.
+Each worker has a byte that says whose turn it is. The driver posts by setting the bytes of some
+workers, and wakes those that sleep with one system call. A worker answers by setting its own. If
+the driver waits for all of them, only the last to answer wakes it. The driver sleeps on a pipe,
+which it can poll beside other descriptors, and which closes if the host dies.
 
 Each end says that it sleeps and then looks at the turn, while the other does the reverse. So one of
 them sees what the other wrote, and no wake-up is lost. No word needs an atomic update, which is why
@@ -16,253 +12,208 @@ an end in Python can talk to a compiled one.
 
 from __future__ import annotations
 
-import itertools
+import contextlib
+import ctypes
+import math
 import mmap
 import os
 import platform
-import select
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from time import monotonic
+from typing import TypeAlias
 
-from envserver.cpus import current_cpu
-from envserver.link.block import (
-    ANSWER_COUNT,
-    CLOSED,
-    CPU,
-    DRIVER_ASLEEP,
-    DRIVER_CPU,
-    LINE,
-    TURNS,
-    VIEW_ASKED,
-    WAKE_COUNT,
-    Header,
-)
-from envserver.link.futex import EVERYONE, Futex, bit_of
+from envserver.link.block import CLOSED, DRIVER_ASLEEP, LINE, TURNS, VIEW_ASKED, WAKE_COUNT, Header
+from envserver.link.kernel import kernel
 from envserver.link.mailbox import Mailbox, fence
-from envserver.link.spinner import Spinner
-from envserver.link.waiting import poll
+from envserver.link.waiting import readable
+from envserver.wire import WireError
 
 # Odd turns are the worker's.
-LOCK_STEP = 1  # Step every row, in the session's frames.
-LOCK_RESET = 3  # Reset every row there, without a seed or options.
-STEP = 5  # Step in the worker's own frames. The mailbox has the side message.
-COMMAND = 7  # The mailbox has a Command.
+STEP = 1  # Step some rows, or all, from the action frame into the result frame.
+RESET = 3  # Reset them into the result frame. The message is a Reset.
+COMMAND = 5  # The message is any other Command.
+FORK = 7  # Only the host posts this, for a snapshot.
 # Even turns are the driver's.
-DONE = 0  # The result frame is all there is.
-SIDE = 2  # The mailbox has its side message.
-RESULT = 4  # The mailbox has a Result.
+DONE = 0  # The message is a frame's side message, or a command's values.
+RESULT = 2  # The message is a Result, which holds a failure or anything else that is unusual.
 
-_AWAKE, _UNTIL_ALL, _UNTIL_ANY, _UNTIL_ALL_ON_FUTEX = range(4)
+# A worker's answer is its message, or a list with its Result, or an empty list if it is dead or
+# late. None stands for a worker that has no answer to give.
+Answer: TypeAlias = bytes | list[bytes] | None
+ALL, ANY = -1, -2  # What to wait for, in place of one worker.
+
+_WITH_MESSAGE = 8  # Without this bit in the turn, the message is empty.
+_AWAKE, _UNTIL_ALL, _UNTIL_ANY = range(3)
 _PARITY = bytes(turn & 1 for turn in range(256))
+_SPIN_SECONDS = 200e-6
 # x86 keeps stores in order, and loads too. It lets only a load overtake a store.
 _WEAKLY_ORDERED = platform.machine() != "x86_64"
+# Before Python 3.12, os.sched_yield keeps the GIL, and would stall a server's other sessions.
+_yield_core = ctypes.CDLL(None).sched_yield
 
 
 class Turns:
-    """Either end. It owns neither the memory nor the descriptors.
-
-    The number of cores decides who spins. A driver spins if the workers leave it one, gives way if
-    they just fill them, and otherwise sleeps. A worker spins after its answer if the busy ones
-    leave it a core. So among many, the last to answer keep the cores awake for the next step.
-    """
+    """Either end. It owns neither the memory nor the descriptors."""
 
     def __init__(
         self, memory: mmap.mmap, workers: int, cores: int, spill: int, pipe: int, max_message: int
     ) -> None:
         header, view = Header(workers), memoryview(memory)
         self._memory, self._pipe = memory, pipe
-        self._all_turns = slice(TURNS, TURNS + workers)
-        self._all_asleep = slice(header.asleep, header.asleep + workers)
-        self._all_gone = slice(header.gone, header.gone + workers)
-        self._asleep, self._gone = header.asleep, header.gone
+        self._turns = view[TURNS:][:workers]
+        self._asleep, self._gone = view[header.asleep :][:workers], view[header.gone :][:workers]
         self._words = view[header.words : header.mailboxes].cast("Q")
-        self._driver_cpu = view[DRIVER_CPU:][:4].cast("I")
         self._mailboxes = [
             Mailbox(view[header.mailboxes :], 2 * worker, spill, max_message)
             for worker in range(workers)
         ]
-        self._futex = Futex(memory, WAKE_COUNT)
-        self._answers = Futex(memory, ANSWER_COUNT)
-        self._worker_cpus = self._words[CPU :: LINE // 8]
-        self._workers, self._cores = workers, cores
-        self._spinner = Spinner()
-        self._gave_way = self._just_answered = False
-        self._poller = select.poll()
-        self._poller.register(pipe, select.POLLIN)
-        self._all_with = [bytes([turn]) * workers for turn in range(COMMAND + 1)]
+        self._wake_count = ctypes.c_uint32.from_buffer(memory, WAKE_COUNT)
+        self._may_spin = workers <= cores
+        self._deadlines: dict[int, float] = {}  # Of the workers whose answers are awaited.
         self._ended = False
-
-    def gave_way(self) -> bool:
-        """Whether the driver has given way since it posted its last lock step, and never slept."""
-        return self._gave_way
-
-    def spins(self) -> bool:
-        """Whether a worker would now spin for each of its turns."""
-        return self._workers <= self._cores and self._spinner.would_spin(self._driver_cpu[0] != 0)
-
-    def driver_cpu(self) -> int:
-        return self._driver_cpu[0]
 
     def close(self) -> None:
         self._pipe, self._ended = -1, True
 
-    def turn(self, worker: int) -> int:
-        return self._memory[TURNS + worker]
+    def has_turn(self, worker: int) -> bool:
+        return bool(self._turns[worker] & 1)
+
+    def gone(self, worker: int) -> bool:
+        return self._ended or self._gone[worker] != 0
 
     def message(self, worker: int) -> bytes:
+        """The one that came with the last turn."""
         if _WEAKLY_ORDERED:
             fence()
-        return self._mailboxes[worker].read()
+        return self._mailboxes[worker].read() if self._turns[worker] & _WITH_MESSAGE else b""
+
+    def _pass_turn(self, worker: int, turn: int, message: bytes) -> None:
+        if message:
+            self._mailboxes[worker].write(message)
+        if _WEAKLY_ORDERED:
+            fence()
+        self._turns[worker] = turn | _WITH_MESSAGE if message else turn
+
+    def _spin(self, is_done: Callable[[], object]) -> bool:
+        """Waking a core that has gone idle can cost ten cheap steps."""
+        end = monotonic() + _SPIN_SECONDS * self._may_spin
+        while not (done := is_done()) and monotonic() < end:
+            _yield_core()
+        return bool(done)
 
     # The driver's end.
 
-    def post(self, worker: int, turn: int, message: bytes) -> None:
-        self._mailboxes[worker].write(message)
-        if _WEAKLY_ORDERED:
-            fence()
-        self._memory[TURNS + worker] = turn
-        self.call(worker)
+    def post(self, turn: int, messages: Sequence[bytes | None], timeout: float) -> None:
+        """Give the turn to each worker that has a message, which may be empty."""
+        deadline, posted = monotonic() + timeout, []
+        for worker, message in enumerate(messages):
+            if message is not None:
+                self._pass_turn(worker, turn, message)
+                self._deadlines[worker] = deadline
+                posted.append(worker)
+        self._wake(posted)
 
-    def post_all(self, turn: int) -> None:
-        memory = self._memory
-        self._gave_way = self._workers == self._cores
-        spins = self._workers < self._cores and self._spinner.would_spin(True)
-        self._driver_cpu[0] = current_cpu() + 1 if spins else 0
-        if _WEAKLY_ORDERED:
-            fence()
-        memory[self._all_turns] = self._all_with[turn]
+    def wake(self, worker: int) -> None:
+        """Have it look at its words."""
+        self._wake([worker])
+
+    def _wake(self, workers: Iterable[int]) -> None:
         fence()
-        if 1 in memory[self._all_asleep]:
-            self._futex.wake(EVERYONE)
+        if bits := {1 << worker % 32 for worker in workers if self._asleep[worker]}:
+            kernel.wake(self._wake_count, sum(bits))
 
-    def call(self, worker: int) -> None:
-        """Wake a worker to look at its turn and its words."""
-        fence()
-        if self._memory[self._asleep + worker]:
-            self._futex.wake(bit_of(worker))
+    def collect(self, which: int, until: float) -> list[Answer]:
+        """Wait for one worker, ANY or ALL of those posted to, but not past the time `until`.
 
-    def gone(self, worker: int) -> bool:
-        return self._ended or self._memory[self._gone + worker] != 0
-
-    def ready(self, worker: int) -> bool:
-        """Whether there is an answer, or else a death."""
-        return not self._memory[TURNS + worker] & 1 or self.gone(worker)
-
-    def wait(self, worker: int, deadline: float) -> bool:
-        """Wait until `ready`, or until `time.monotonic()` passes `deadline`."""
-        return self._wait(lambda: self.ready(worker), _UNTIL_ANY, deadline)
-
-    def take(self, worker: int) -> bytes:
-        """An answer's message. It can be taken once."""
-        if self.turn(worker) == DONE:
-            return b""
-        message = self.message(worker)
-        self._mailboxes[worker].discard()
-        return message
-
-    def collect_all(self, deadline: float) -> Sequence[bytes] | None:
-        """Wait for a lock step. Return each worker's side message, or none if all are empty.
-
-        None means that some worker needs attention: `wait` for each, and `take` its answer.
+        Returns an entry for each worker. Each answer is given once.
         """
-        self._wait(self._all_ready, _UNTIL_ALL, deadline)
-        if (turns := self._memory[self._all_turns]) == self._all_with[DONE]:
-            return ()
-        sides = []
-        for worker, turn in enumerate(turns):
-            mailbox = self._mailboxes[worker]
-            side = b"" if turn == DONE else mailbox.read_inline() if turn == SIDE else None
-            if side is None:
-                return None
-            sides.append(side)
-        return sides
+        workers = [*self._deadlines] if which < 0 else [which] * (which in self._deadlines)
 
-    def _all_ready(self) -> bool:
-        memory = self._memory
-        return (
-            1 not in memory[self._all_turns].translate(_PARITY)
-            or 1 in memory[self._all_gone]
-            or self._ended
-        )
+        def is_done() -> bool:
+            return not workers or (any if which == ANY else all)(map(self._is_due, workers))
 
-    def _are_all_asleep(self) -> bool:
-        return 0 not in self._memory[self._all_asleep]
+        if not (is_done() or (until > monotonic() and self._spin(is_done))):
+            while monotonic() < until:
+                # A worker that has gone never gives its turn back, so nobody is the last to answer.
+                self._say_asleep(_UNTIL_ANY if which != ALL or any(self._gone) else _UNTIL_ALL)
+                if is_done():
+                    break
+                deadlines = [self._deadlines[each] for each in workers if not self._is_due(each)]
+                if readable([self._pipe], min(until, min(deadlines, default=-math.inf))):
+                    self.drain()
+        self._memory[DRIVER_ASLEEP] = _AWAKE
+        answers: list[Answer] = [None] * len(self._turns)
+        for worker in filter(self._is_due, workers):
+            del self._deadlines[worker]
+            answers[worker] = self._take(worker)
+        return answers
 
-    def _is_in_the_way(self) -> bool:
-        """Whether a worker that has yet to answer may be waiting for the driver's core."""
-        busy = self._memory[self._all_turns].translate(_PARITY)
-        return not {0, current_cpu() + 1}.isdisjoint(itertools.compress(self._worker_cpus, busy))
+    def ready(self) -> bool:
+        """Whether there is an answer to collect. If not, the next one makes the pipe readable."""
+        self._say_asleep(_UNTIL_ANY)
+        return any(map(self._is_due, self._deadlines))
 
-    def _wait(self, ready: Callable[[], bool], sleep: int, deadline: float) -> bool:
-        if self._workers == self._cores:
-            answered = self._spinner.give_way(ready, self._is_in_the_way, self._are_all_asleep)
-        else:
-            answered = self._workers < self._cores and self._spinner.spin(ready, True)
-        if not answered:
-            self._gave_way = False
-            self._memory[DRIVER_ASLEEP] = sleep
-            fence()
-            while not (answered := ready()) and poll(self._poller, deadline) is not None:
-                self.drain()
-            self._memory[DRIVER_ASLEEP] = _AWAKE
-        if _WEAKLY_ORDERED:
-            fence()
-        return answered
-
-    def set_asleep(self, asleep: bool) -> None:
-        self._memory[DRIVER_ASLEEP] = _UNTIL_ANY if asleep else _AWAKE
-        fence()
+    def fileno(self) -> int:
+        return self._pipe
 
     def drain(self) -> None:
         """Swallow wake-up bytes, and notice if everybody at the other end has gone."""
-        try:
+        with contextlib.suppress(OSError):  # It is empty.
             self._ended = not os.read(self._pipe, 1024)
-        except OSError:  # It is empty.
-            return
+
+    def _say_asleep(self, until: int) -> None:
+        self._memory[DRIVER_ASLEEP] = until
+        fence()
+
+    def _is_due(self, worker: int) -> bool:
+        return (
+            not self._turns[worker] & 1
+            or self.gone(worker)
+            or self._deadlines[worker] <= monotonic()
+        )
+
+    def _take(self, worker: int) -> Answer:
+        if (turn := self._turns[worker]) & 1:
+            return []
+        try:
+            message = self.message(worker)
+        except WireError:  # Such a worker is as good as dead.
+            return []
+        self._mailboxes[worker].discard()
+        return [message] if turn & RESULT else message
 
     # A worker's end.
 
     def await_turn(self, worker: int, seconds: float) -> int:
-        """The worker's turn, or 0: the server wants something, or a signal or the time has come."""
-        memory, words, first = self._memory, self._words, worker * LINE // 8
+        """The worker's turn, or 0: the host wants something, or a signal or the time has come."""
+        turns, words, first = self._turns, self._words, worker * LINE // 8
 
-        def wanted() -> int:
-            return memory[TURNS + worker] & 1 or words[first + VIEW_ASKED] or words[first + CLOSED]
+        def is_wanted() -> int:
+            return turns[worker] & 1 or words[first + VIEW_ASKED] or words[first + CLOSED]
 
-        may_spin, self._just_answered = self._just_answered, False
-        if may_spin and self._workers > self._cores:
-            may_spin = memory[self._all_turns].translate(_PARITY).count(1) < self._cores
-        if not (may_spin and self._spinner.spin(wanted, self._driver_cpu[0] != 0)):
-            count = self._futex.count()
-            memory[self._asleep + worker] = 1
+        if not self._spin(is_wanted):
+            count, self._asleep[worker] = self._wake_count.value, 1
             fence()
-            if not wanted():
-                self._futex.wait(count, bit_of(worker), monotonic() + seconds)
-            memory[self._asleep + worker] = 0
-        turn = memory[TURNS + worker]
+            if not is_wanted():
+                kernel.sleep_on(self._wake_count, count, 1 << worker % 32, monotonic() + seconds)
+            self._asleep[worker] = 0
+        turn = turns[worker]
         if _WEAKLY_ORDERED:
             fence()
-        return turn if turn & 1 else 0
+        return turn & ~_WITH_MESSAGE if turn & 1 else 0
 
     def answer(self, worker: int, turn: int, message: bytes) -> None:
-        memory, mailbox = self._memory, self._mailboxes[worker]
-        if memory[TURNS + worker] >= STEP:
-            mailbox.discard()  # Only now, because a recycled worker reads its command again.
-        if turn == SIDE and not message:
-            turn = DONE
-        else:
-            mailbox.write(message)
-        if _WEAKLY_ORDERED:
-            fence()
-        memory[TURNS + worker], self._just_answered = turn, True
+        self._mailboxes[worker].discard()  # Only now, because a recycled worker reads it again.
+        self._pass_turn(worker, turn, message)
         fence()
-        driver = memory[DRIVER_ASLEEP]
-        if driver == _AWAKE or (driver != _UNTIL_ANY and not self._all_ready()):
-            return
-        if driver == _UNTIL_ALL_ON_FUTEX:
-            self._answers.wake(EVERYONE)
-            return
-        try:
-            os.write(self._pipe, b"!")
-        except OSError:  # If the pipe is full, the driver is about to wake anyway.
-            return
+        driver = self._memory[DRIVER_ASLEEP]
+        if driver == _UNTIL_ANY or (
+            driver == _UNTIL_ALL and 1 not in bytes(self._turns).translate(_PARITY)
+        ):
+            with contextlib.suppress(OSError):  # If it is full, the driver is about to wake anyway.
+                os.write(self._pipe, b"!")
+
+
+def for_one(worker: int, workers: int, message: bytes) -> list[bytes | None]:
+    """The messages with which `post` reaches just this worker."""
+    return [None] * worker + [message] + [None] * (workers - worker - 1)

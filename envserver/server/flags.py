@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import argparse
 import importlib.metadata
-import sys
 from pathlib import Path
 from typing import Any
 
 from envserver.host.interpreters import locate
+from envserver.link.kernel import kernel
 from envserver.text.commandline import Parser, whole_number
 from envserver.text.pairs import join_wrapper, parse_pairs, split_wrapper
 from envserver.wire.plan import Offer
@@ -174,7 +174,7 @@ class _BindToWrapper(argparse.Action):
 
 def _check_offers(flags: argparse.Namespace) -> None:
     recycling = flags.max_worker_memory_mb is not None
-    if recycling and sys.platform != "linux":
+    if recycling and kernel.resident_bytes() is None:
         raise ValueError("--max-worker-memory-mb works only on Linux")
     names = set()
     for offer in flags.offers:

@@ -5,20 +5,18 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from envserver.link.kernel import kernel
 from envserver.server.access.admission import Access
 from envserver.server.resources import Resources
 from envserver.server.service import Service
-from envserver.wire import SERVICE
-from envserver.wire.messages import ENVELOPE_BYTES
+from envserver.wire import ENVELOPE_BYTES, SERVICE
 
 _SPARE_THREADS = 64  # For refusals, health checks and Describe while every session is taken.
 
@@ -113,11 +111,9 @@ def _notice_lost_hosts(port: int) -> None:
     gRPC has a single option for this and for the answer to a ping, so we set this one ourselves,
     on its listening socket, from which every connection inherits it.
     """
-    if sys.platform == "linux":
-        for entry in list(Path("/proc/self/fd").iterdir()):
-            with contextlib.suppress(OSError):  # It is closed by now, or is no TCP socket.
-                if not entry.is_socket():
-                    continue
-                with socket.socket(fileno=os.dup(int(entry.name))) as each:
-                    if each.family != socket.AF_UNIX and each.getsockname()[1] == port:
-                        each.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 20_000)
+    for descriptor, name in kernel.descriptors().items():
+        if name.startswith("socket:"):
+            # It may be closed by now, or be no TCP socket.
+            with contextlib.suppress(OSError), socket.socket(fileno=os.dup(descriptor)) as each:
+                if each.family != socket.AF_UNIX and each.getsockname()[1] == port:
+                    kernel.limit_silence(each, 20)

@@ -1,17 +1,11 @@
-"""Counts of what the server has done, for its log and for Prometheus.
-
-Steps over shared memory never pass through the server, so each worker counts in the block.
-"""
+"""What the server has done, for Prometheus."""
 
 from __future__ import annotations
 
-import collections
-import threading
 from collections.abc import Iterator
 from typing import Any
 
-from envserver.host.processes import WorkerProcess
-from envserver.link.block import BUSY_NANOSECONDS, RECYCLES, STEPS
+from envserver.host.counters import Counters
 
 _COUNTERS = {
     "sessions_opened": "Sessions opened.",
@@ -25,37 +19,21 @@ _COUNTERS = {
 class Metrics:
     def __init__(self, env_names: list[str]) -> None:
         self._env_names = env_names
-        self._lock = threading.Lock()
-        self._totals: dict[tuple[str, str], float] = collections.defaultdict(float)
-        self._workers: set[WorkerProcess] = set()
-        self._users: dict[str, Metrics] = {}
+        self.counters = Counters()
+        self._users: dict[str, Counters] = {}
 
-    def of_user(self, name: str) -> Metrics:
+    def of_user(self, name: str) -> Counters:
         """Counts of their own, which are published with the label `user`."""
-        return self._users.setdefault(name, Metrics(self._env_names))
-
-    def count(self, counter: str, env_name: str) -> None:
-        with self._lock:
-            self._totals[counter, env_name] += 1
-
-    def follow(self, worker: WorkerProcess) -> None:
-        with self._lock:
-            self._workers.add(worker)
-
-    def retire(self, worker: WorkerProcess) -> None:
-        with self._lock:
-            if worker in self._workers:
-                self._workers.remove(worker)
-                _add(self._totals, worker)
+        return self._users.setdefault(name, Counters())
 
     def collect(self) -> Iterator[Any]:
         """The method by which prometheus_client reads a collector."""
         from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-        totals = self._read()
+        totals = self.counters.read()
         rows = [({"env": name}, totals) for name in self._env_names]
-        for user, metrics in self._users.copy().items():
-            totals = metrics._read()
+        for user, counters in self._users.copy().items():
+            totals = counters.read()
             used = sorted({name for _, name in totals})
             rows += [({"env": name, "user": user}, totals) for name in used]
         open_now = GaugeMetricFamily("envserver_sessions", "Sessions open.")
@@ -70,13 +48,6 @@ class Metrics:
                 family.add_sample(f"{family.name}_total", labels, totals[counter, labels["env"]])
             yield family
 
-    def _read(self) -> dict[tuple[str, str], float]:
-        with self._lock:
-            totals = self._totals.copy()
-            for worker in self._workers:
-                _add(totals, worker)
-        return totals
-
     def publish(self, host: str, port: int) -> int:
         """Serve the metrics over HTTP, and return the port."""
         import prometheus_client
@@ -85,10 +56,3 @@ class Metrics:
         registry.register(self)
         server, _ = prometheus_client.start_http_server(port, host, registry)
         return server.server_port
-
-
-def _add(totals: dict[tuple[str, str], float], worker: WorkerProcess) -> None:
-    name, words = worker.plan.offer.name, worker.words
-    totals["steps", name] += words[STEPS]
-    totals["step_seconds", name] += words[BUSY_NANOSECONDS] / 1e9
-    totals["recycles", name] += words[RECYCLES]

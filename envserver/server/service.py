@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.metadata
 import logging
 import threading
@@ -12,26 +13,28 @@ from urllib.parse import unquote
 import grpc
 
 from envserver.core import describe_core
-from envserver.host.session import Session
+from envserver.host.refusals import Reason, RefusalError
 from envserver.server.access.admission import Access, deny
 from envserver.server.access.revocation import Revocation
 from envserver.server.access.shares import Shares
 from envserver.server.access.users import named_in_log
 from envserver.server.access.users_file import User
 from envserver.server.announcing import INSTANCE_ID
-from envserver.server.relay.relay import parse_request
-from envserver.server.relay.streams import serve
+from envserver.server.relay.command_relay import CommandRelay
+from envserver.server.relay.packet_relay import PacketRelay
+from envserver.server.relay.requests import Requests
 from envserver.server.resources import Resources
-from envserver.server.status import StatusError
+from envserver.server.session import ServedSession
 from envserver.server.watching.watchers import NO_POSITION
 from envserver.text.escaping import one_line
-from envserver.wire import PROTOCOL_VERSION, SERVICE
+from envserver.wire import PRIVATE_VERSION, PROTOCOL_VERSION, SERVICE
 from envserver.wire import envserver_pb2 as pb
 
 log = logging.getLogger("envserver")
 
 # A stream holds a session's place from its start, so it may not stay silent for long.
 _OPEN_SECONDS = 10.0
+# docs/protocol.md has told clients to look for these.
 _CAPABILITIES = (
     *("lock_step", "env_kwargs", "dotted_names"),
     *("snapshots", "multi_agent", "vector_rewards"),
@@ -49,7 +52,7 @@ class Service:
         self._access = access
         self._shares = Shares(resources, access.users)
         self._revocation = Revocation(access.users)
-        self._streams: dict[Session, _Stream] = {}
+        self._streams: dict[ServedSession, _Stream] = {}
         self._release = importlib.metadata.version("envserver")
 
     def handler(self) -> grpc.GenericRpcHandler:
@@ -79,7 +82,7 @@ class Service:
     def _caller(self, context: grpc.ServicerContext) -> User:
         return self._access.identify(context.invocation_metadata()) or deny(context)
 
-    def _sessions_seen_by(self, caller: User) -> dict[Session, User]:
+    def _sessions_seen_by(self, caller: User) -> dict[ServedSession, User]:
         """Each with its owner. To the caller, no other session exists."""
         streams = self._streams.copy().items()
         return {session: each.owner for session, each in streams if caller.may_see(each.owner)}
@@ -88,6 +91,7 @@ class Service:
         resources = self._shares.of(self._caller(context))
         return pb.Server(
             protocol_version=PROTOCOL_VERSION,
+            private_version=PRIVATE_VERSION,
             release=self._release,
             instance_id=INSTANCE_ID,
             environments=resources.environments.values(),
@@ -105,36 +109,40 @@ class Service:
         self._shares.of(self._caller(context)).snapshots.release(request.key)
         return pb.Released()
 
-    def session(self, requests: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
+    def session(self, stream: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
         owner = self._caller(context)
-        with named_in_log(owner), self._revocation.covering(context, owner, owner):
+        with (
+            named_in_log(owner),
+            self._revocation.covering(context, owner, owner),
+            contextlib.closing(Requests(stream)) as requests,
+        ):
             yield from self._serve_session(requests, context, owner)
 
     def _serve_session(
-        self, requests: Iterator[bytes], context: grpc.ServicerContext, owner: User
+        self, requests: Requests, context: grpc.ServicerContext, owner: User
     ) -> Iterator[bytes]:
         peer = unquote(context.peer()).partition(":")[2]
         resources = self._shares.of(owner)
         try:
             with resources.sessions.hold(1):
-                session = Session(resources, peer)
+                session = ServedSession(resources, peer)
                 context.add_callback(session.abort)
                 self._streams[session] = _Stream(context, owner)
                 try:
                     reply = session.open(opening := _first(requests, context))
                     if reply.HasField("opened"):
                         yield reply.SerializeToString()
-                        yield from serve(session, requests, opening.piece_bytes)
+                        yield from _relay(session, requests, opening)
                 finally:
                     # Before the stream ends, so that a client that has closed can open at once.
                     session.close()
                     del self._streams[session]
             if reply.HasField("failure"):
                 yield reply.SerializeToString()
-        except StatusError as error:
+        except RefusalError as error:
             message = one_line(str(error), 1500)  # A status of over 8 KB is lost at random.
             log.warning("refused %s: %s", peer, message)
-            context.set_code(error.code)
+            context.set_code(grpc.StatusCode[error.reason.name])
             context.set_details(message)
         except grpc.RpcError:
             pass  # The client has gone.
@@ -157,28 +165,38 @@ class Service:
                 position = NO_POSITION if request.returns_only else request.position
                 with self._revocation.covering(context, caller, owner):
                     yield from session.watchers.watch(position, context.is_active, crowd)
-        except StatusError as error:
-            context.set_code(error.code)
+        except RefusalError as error:
+            context.set_code(grpc.StatusCode[error.reason.name])
             context.set_details(str(error))
 
-    def _watchable(self, request: pb.WatchRequest, caller: User) -> tuple[Session, User]:
+    def _watchable(self, request: pb.WatchRequest, caller: User) -> tuple[ServedSession, User]:
         for session, owner in self._sessions_seen_by(caller).items():
             if session.id == request.session_id and (listing := session.listing()):
                 if request.position >= listing.num_envs:
                     message = f"session {session.id} has only {listing.num_envs} environments"
-                    raise StatusError(grpc.StatusCode.INVALID_ARGUMENT, message)
+                    raise RefusalError(Reason.INVALID_ARGUMENT, message)
                 return session, owner
-        raise StatusError(grpc.StatusCode.NOT_FOUND, f"no session {request.session_id} is open")
+        raise RefusalError(Reason.NOT_FOUND, f"no session {request.session_id} is open")
 
 
-def _first(requests: Iterator[bytes], context: grpc.ServicerContext) -> pb.Open:
+def _relay(session: ServedSession, requests: Requests, opening: pb.Open) -> Iterator[bytes]:
+    relay = (
+        PacketRelay(session, requests, session.claim_socket)
+        if opening.own_client
+        else CommandRelay(session, requests, opening.piece_bytes)
+    )
+    for reply in relay.replies():
+        yield reply.SerializeToString()
+
+
+def _first(requests: Requests, context: grpc.ServicerContext) -> pb.Open:
     impatience = threading.Timer(_OPEN_SECONDS, context.cancel)
     impatience.daemon = True
     impatience.start()
     try:
-        request = parse_request(next(requests, b""))
+        request = requests.take()
     finally:
         impatience.cancel()
-    if not request.HasField("open"):
-        raise StatusError(grpc.StatusCode.INVALID_ARGUMENT, "a session must begin with `open`")
+    if not (request and request.HasField("open")):
+        raise RefusalError(Reason.INVALID_ARGUMENT, "a session must begin with `open`")
     return request.open

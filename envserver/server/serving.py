@@ -8,11 +8,12 @@ import os
 import socket
 import threading
 
-from envserver.cpus import usable_cpus
 from envserver.host.quotas import Quota
 from envserver.host.snapshots import Snapshots
 from envserver.host.starter import WorkerStarter
+from envserver.host.trials import try_offers
 from envserver.link.inheritance import contents_of
+from envserver.link.kernel import kernel
 from envserver.server.access.admission import Access
 from envserver.server.access.users import Users
 from envserver.server.announcing import announced
@@ -36,7 +37,7 @@ def serve(
         if flags.step_port != "off":
             listener = listen(server.host, flags.step_port, "--step-port")
             resources.step_listener = StepListener(listener, access.tls_context())
-        resources.load()
+        try_offers(resources)
         if flags.metrics_port is not None:
             _publish_metrics(resources, server.host, flags.metrics_port)
         server.start()
@@ -89,16 +90,18 @@ def _resources(flags: argparse.Namespace, starter: WorkerStarter) -> Resources:
         )
         for offer in flags.offers
     }
+    metrics = Metrics(list(plans))
     return Resources(
-        plans,
+        plans=plans,
         sessions=Quota("sessions", "--max-sessions", flags.max_sessions),
         envs=Quota("environments", "--max-envs", flags.max_envs),
         workers=Quota("workers", "--max-workers", flags.max_workers),
         watchers=Quota("watchers", "--max-watchers", flags.max_watchers),
         max_message=max_message,
-        metrics=Metrics(list(plans)),
+        metrics=metrics,
+        counters=metrics.counters,
         renderable=flags.renderable,
-        cpus=flags.cpus or usable_cpus(),
+        cpus=flags.cpus or kernel.usable_cpus(),
         starter=starter,
         snapshots=Snapshots(
             Quota("snapshots", "--max-snapshots", flags.max_snapshots), starter.children

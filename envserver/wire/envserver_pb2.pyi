@@ -20,7 +20,7 @@ class DescribeRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Server(_message.Message):
-    __slots__ = ("protocol_version", "release", "environments", "cpus", "sessions", "envs", "workers", "capabilities", "debug", "snapshots", "core", "instance_id")
+    __slots__ = ("protocol_version", "release", "environments", "cpus", "sessions", "envs", "workers", "capabilities", "debug", "snapshots", "core", "instance_id", "private_version")
     PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
     ENVIRONMENTS_FIELD_NUMBER: _ClassVar[int]
@@ -33,6 +33,7 @@ class Server(_message.Message):
     SNAPSHOTS_FIELD_NUMBER: _ClassVar[int]
     CORE_FIELD_NUMBER: _ClassVar[int]
     INSTANCE_ID_FIELD_NUMBER: _ClassVar[int]
+    PRIVATE_VERSION_FIELD_NUMBER: _ClassVar[int]
     protocol_version: int
     release: str
     environments: _containers.RepeatedCompositeFieldContainer[Environment]
@@ -45,7 +46,8 @@ class Server(_message.Message):
     snapshots: Usage
     core: str
     instance_id: str
-    def __init__(self, protocol_version: _Optional[int] = ..., release: _Optional[str] = ..., environments: _Optional[_Iterable[_Union[Environment, _Mapping]]] = ..., cpus: _Optional[int] = ..., sessions: _Optional[_Union[Usage, _Mapping]] = ..., envs: _Optional[_Union[Usage, _Mapping]] = ..., workers: _Optional[_Union[Usage, _Mapping]] = ..., capabilities: _Optional[_Iterable[str]] = ..., debug: bool = ..., snapshots: _Optional[_Union[Usage, _Mapping]] = ..., core: _Optional[str] = ..., instance_id: _Optional[str] = ...) -> None: ...
+    private_version: int
+    def __init__(self, protocol_version: _Optional[int] = ..., release: _Optional[str] = ..., environments: _Optional[_Iterable[_Union[Environment, _Mapping]]] = ..., cpus: _Optional[int] = ..., sessions: _Optional[_Union[Usage, _Mapping]] = ..., envs: _Optional[_Union[Usage, _Mapping]] = ..., workers: _Optional[_Union[Usage, _Mapping]] = ..., capabilities: _Optional[_Iterable[str]] = ..., debug: bool = ..., snapshots: _Optional[_Union[Usage, _Mapping]] = ..., core: _Optional[str] = ..., instance_id: _Optional[str] = ..., private_version: _Optional[int] = ...) -> None: ...
 
 class Usage(_message.Message):
     __slots__ = ("used", "limit")
@@ -275,12 +277,13 @@ class Frame(_message.Message):
     def __init__(self, data: _Optional[bytes] = ..., side: _Optional[bytes] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ("open", "commands", "stop_worker", "restart_worker", "lock_step", "use_socket", "leave_socket", "take_snapshot", "restore")
+    __slots__ = ("open", "commands", "stop_worker", "restart_worker", "lock_step", "packets", "use_socket", "leave_socket", "take_snapshot", "restore")
     OPEN_FIELD_NUMBER: _ClassVar[int]
     COMMANDS_FIELD_NUMBER: _ClassVar[int]
     STOP_WORKER_FIELD_NUMBER: _ClassVar[int]
     RESTART_WORKER_FIELD_NUMBER: _ClassVar[int]
     LOCK_STEP_FIELD_NUMBER: _ClassVar[int]
+    PACKETS_FIELD_NUMBER: _ClassVar[int]
     USE_SOCKET_FIELD_NUMBER: _ClassVar[int]
     LEAVE_SOCKET_FIELD_NUMBER: _ClassVar[int]
     TAKE_SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
@@ -290,19 +293,21 @@ class Request(_message.Message):
     stop_worker: int
     restart_worker: int
     lock_step: bytes
+    packets: bytes
     use_socket: bool
     leave_socket: int
     take_snapshot: TakeSnapshot
     restore: Snapshot
-    def __init__(self, open: _Optional[_Union[Open, _Mapping]] = ..., commands: _Optional[_Union[Commands, _Mapping]] = ..., stop_worker: _Optional[int] = ..., restart_worker: _Optional[int] = ..., lock_step: _Optional[bytes] = ..., use_socket: bool = ..., leave_socket: _Optional[int] = ..., take_snapshot: _Optional[_Union[TakeSnapshot, _Mapping]] = ..., restore: _Optional[_Union[Snapshot, _Mapping]] = ...) -> None: ...
+    def __init__(self, open: _Optional[_Union[Open, _Mapping]] = ..., commands: _Optional[_Union[Commands, _Mapping]] = ..., stop_worker: _Optional[int] = ..., restart_worker: _Optional[int] = ..., lock_step: _Optional[bytes] = ..., packets: _Optional[bytes] = ..., use_socket: bool = ..., leave_socket: _Optional[int] = ..., take_snapshot: _Optional[_Union[TakeSnapshot, _Mapping]] = ..., restore: _Optional[_Union[Snapshot, _Mapping]] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("opened", "results", "restarted", "failure", "lock_step", "left_socket", "snapshot", "restored", "piece", "sides")
+    __slots__ = ("opened", "results", "restarted", "failure", "lock_step", "packets", "left_socket", "snapshot", "restored", "piece", "sides")
     OPENED_FIELD_NUMBER: _ClassVar[int]
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     RESTARTED_FIELD_NUMBER: _ClassVar[int]
     FAILURE_FIELD_NUMBER: _ClassVar[int]
     LOCK_STEP_FIELD_NUMBER: _ClassVar[int]
+    PACKETS_FIELD_NUMBER: _ClassVar[int]
     LEFT_SOCKET_FIELD_NUMBER: _ClassVar[int]
     SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
     RESTORED_FIELD_NUMBER: _ClassVar[int]
@@ -313,15 +318,16 @@ class Reply(_message.Message):
     restarted: Worker
     failure: Failure
     lock_step: bytes
+    packets: bytes
     left_socket: int
     snapshot: Snapshot
     restored: Restored
     piece: bytes
     sides: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, opened: _Optional[_Union[Opened, _Mapping]] = ..., results: _Optional[_Union[Results, _Mapping]] = ..., restarted: _Optional[_Union[Worker, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., lock_step: _Optional[bytes] = ..., left_socket: _Optional[int] = ..., snapshot: _Optional[_Union[Snapshot, _Mapping]] = ..., restored: _Optional[_Union[Restored, _Mapping]] = ..., piece: _Optional[bytes] = ..., sides: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    def __init__(self, opened: _Optional[_Union[Opened, _Mapping]] = ..., results: _Optional[_Union[Results, _Mapping]] = ..., restarted: _Optional[_Union[Worker, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., lock_step: _Optional[bytes] = ..., packets: _Optional[bytes] = ..., left_socket: _Optional[int] = ..., snapshot: _Optional[_Union[Snapshot, _Mapping]] = ..., restored: _Optional[_Union[Restored, _Mapping]] = ..., piece: _Optional[bytes] = ..., sides: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ("protocol_version", "env", "vector", "render_mode", "timeout_seconds", "env_kwargs", "interface", "clone_of", "piece_bytes")
+    __slots__ = ("protocol_version", "env", "vector", "render_mode", "timeout_seconds", "env_kwargs", "interface", "clone_of", "piece_bytes", "own_client")
     PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
     ENV_FIELD_NUMBER: _ClassVar[int]
     VECTOR_FIELD_NUMBER: _ClassVar[int]
@@ -331,6 +337,7 @@ class Open(_message.Message):
     INTERFACE_FIELD_NUMBER: _ClassVar[int]
     CLONE_OF_FIELD_NUMBER: _ClassVar[int]
     PIECE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    OWN_CLIENT_FIELD_NUMBER: _ClassVar[int]
     protocol_version: int
     env: str
     vector: Vector
@@ -340,7 +347,8 @@ class Open(_message.Message):
     interface: Interface
     clone_of: Snapshot
     piece_bytes: int
-    def __init__(self, protocol_version: _Optional[int] = ..., env: _Optional[str] = ..., vector: _Optional[_Union[Vector, _Mapping]] = ..., render_mode: _Optional[str] = ..., timeout_seconds: _Optional[float] = ..., env_kwargs: _Optional[_Iterable[_Union[Kwargs, _Mapping]]] = ..., interface: _Optional[_Union[Interface, str]] = ..., clone_of: _Optional[_Union[Snapshot, _Mapping]] = ..., piece_bytes: _Optional[int] = ...) -> None: ...
+    own_client: bool
+    def __init__(self, protocol_version: _Optional[int] = ..., env: _Optional[str] = ..., vector: _Optional[_Union[Vector, _Mapping]] = ..., render_mode: _Optional[str] = ..., timeout_seconds: _Optional[float] = ..., env_kwargs: _Optional[_Iterable[_Union[Kwargs, _Mapping]]] = ..., interface: _Optional[_Union[Interface, str]] = ..., clone_of: _Optional[_Union[Snapshot, _Mapping]] = ..., piece_bytes: _Optional[int] = ..., own_client: bool = ...) -> None: ...
 
 class Kwargs(_message.Message):
     __slots__ = ("values",)
@@ -410,28 +418,24 @@ class Worker(_message.Message):
     def __init__(self, first_env: _Optional[int] = ..., num_envs: _Optional[int] = ..., layout: _Optional[_Union[Layout, _Mapping]] = ..., pid: _Optional[int] = ..., ticket: _Optional[_Union[Ticket, _Mapping]] = ...) -> None: ...
 
 class Ticket(_message.Message):
-    __slots__ = ("link_version", "door", "key")
-    LINK_VERSION_FIELD_NUMBER: _ClassVar[int]
-    DOOR_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("listener", "key")
+    LISTENER_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
-    link_version: int
-    door: str
+    listener: str
     key: bytes
-    def __init__(self, link_version: _Optional[int] = ..., door: _Optional[str] = ..., key: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, listener: _Optional[str] = ..., key: _Optional[bytes] = ...) -> None: ...
 
 class StepTicket(_message.Message):
-    __slots__ = ("version", "port", "name", "proof", "key")
-    VERSION_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("port", "name", "proof", "key")
     PORT_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     PROOF_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
-    version: int
     port: int
     name: bytes
     proof: bytes
     key: bytes
-    def __init__(self, version: _Optional[int] = ..., port: _Optional[int] = ..., name: _Optional[bytes] = ..., proof: _Optional[bytes] = ..., key: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, port: _Optional[int] = ..., name: _Optional[bytes] = ..., proof: _Optional[bytes] = ..., key: _Optional[bytes] = ...) -> None: ...
 
 class Commands(_message.Message):
     __slots__ = ("commands", "first_ready")
@@ -448,7 +452,7 @@ class Results(_message.Message):
     def __init__(self, results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ...) -> None: ...
 
 class Command(_message.Message):
-    __slots__ = ("worker", "step", "reset", "render", "attribute", "recover", "close", "look", "agent_query", "fork")
+    __slots__ = ("worker", "step", "reset", "render", "attribute", "recover", "close", "look", "agent_query")
     WORKER_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     RESET_FIELD_NUMBER: _ClassVar[int]
@@ -458,7 +462,6 @@ class Command(_message.Message):
     CLOSE_FIELD_NUMBER: _ClassVar[int]
     LOOK_FIELD_NUMBER: _ClassVar[int]
     AGENT_QUERY_FIELD_NUMBER: _ClassVar[int]
-    FORK_FIELD_NUMBER: _ClassVar[int]
     worker: int
     step: Frame
     reset: Reset
@@ -468,8 +471,7 @@ class Command(_message.Message):
     close: Close
     look: Look
     agent_query: AgentQuery
-    fork: bool
-    def __init__(self, worker: _Optional[int] = ..., step: _Optional[_Union[Frame, _Mapping]] = ..., reset: _Optional[_Union[Reset, _Mapping]] = ..., render: _Optional[_Union[Render, _Mapping]] = ..., attribute: _Optional[_Union[Attribute, _Mapping]] = ..., recover: _Optional[_Union[Recover, _Mapping]] = ..., close: _Optional[_Union[Close, _Mapping]] = ..., look: _Optional[_Union[Look, _Mapping]] = ..., agent_query: _Optional[_Union[AgentQuery, _Mapping]] = ..., fork: bool = ...) -> None: ...
+    def __init__(self, worker: _Optional[int] = ..., step: _Optional[_Union[Frame, _Mapping]] = ..., reset: _Optional[_Union[Reset, _Mapping]] = ..., render: _Optional[_Union[Render, _Mapping]] = ..., attribute: _Optional[_Union[Attribute, _Mapping]] = ..., recover: _Optional[_Union[Recover, _Mapping]] = ..., close: _Optional[_Union[Close, _Mapping]] = ..., look: _Optional[_Union[Look, _Mapping]] = ..., agent_query: _Optional[_Union[AgentQuery, _Mapping]] = ...) -> None: ...
 
 class Result(_message.Message):
     __slots__ = ("worker", "frame", "values", "failure", "view", "reshaped", "warnings")

@@ -70,6 +70,7 @@ class Plan:
     debug: bool = False
     private: bool = False  # Its only client is the program that launched the server.
     vector_rewards: bool = False
+    own_client: bool = False  # As in `Open`.
     # The client's, packed and in hex: none, one for all of this worker's rows, or one for each.
     env_kwargs: list[dict[str, str]] = field(default_factory=list)
     # Digests of the user's files by path, which must not change for the session's life.

@@ -13,6 +13,7 @@ from envserver.wire.plan import Plan
 from envserver.worker import packing
 from envserver.worker.errors import NoAttributeError, RefusedError
 
+_GET, _CALL, _SET, _INSPECT = pb.Attribute.Verb.values()
 # These take a name, and so would reach private attributes on a client's behalf.
 _BY_NAME = frozenset(
     {"get_wrapper_attr", "set_wrapper_attr", "has_wrapper_attr", "call", "get_attr", "set_attr"}
@@ -24,54 +25,64 @@ _CODE = (
 )
 
 
-def read_arguments(command: pb.Attribute, count: int, plan: Plan) -> list[Any]:
-    """Check the command, and return the arguments for each of `count` environments."""
-    name, verb = command.name, command.verb
-    for part in () if plan.private else name.split("."):
-        if not part.isidentifier() or part.startswith("_") or part in _BY_NAME:
-            raise RefusedError(f"{name[:100]!r} is private; clients reach only public attributes")
-    if verb not in pb.Attribute.Verb.values():
-        raise RefusedError(f"this server knows no attribute verb {verb}")
-    if verb == pb.Attribute.SET:
-        if not plan.allow_calls:
+class Access:
+    """One command, which has been checked."""
+
+    def __init__(self, command: pb.Attribute, plan: Plan) -> None:
+        self._plan, self._packed = plan, command.arguments
+        name, verb = self._name, self._verb = command.name, command.verb
+        self._path = name.split(".")
+        for part in () if plan.private else self._path:
+            if not part.isidentifier() or part.startswith("_") or part in _BY_NAME:
+                raise RefusedError(
+                    f"{name[:100]!r} is private; clients reach only public attributes"
+                )
+        if verb not in (_GET, _CALL, _SET, _INSPECT):
+            raise RefusedError(f"this server knows no attribute verb {verb}")
+        if verb == _SET and not plan.allow_calls:
             raise RefusedError("the server runs with --no-calls, so set_attr is off")
-        given = packing.unpack(command.arguments)
+
+    def arguments(self, count: int) -> list[Any]:
+        """For each of `count` environments, which gets objects of its own."""
+        if self._verb != _SET:
+            packed = self._packed
+            return [_call_arguments(packed) for _ in range(count)] if packed else [((), {})] * count
+        given = packing.unpack(self._packed)
         if type(given) is not list or len(given) != count:
             raise RefusedError(f"set_attr needs a list of {count} values")
         return given
-    # Each environment gets objects of its own.
-    return [_call_arguments(command.arguments) for _ in range(count)]
+
+    def reach(self, env: Any, arguments: Any) -> Any:
+        """Carry it out on one environment, or on a native vector."""
+        name, verb = self._name, self._verb
+        if verb == _SET:
+            set_attribute(env, name, arguments)
+            return None
+        try:
+            found = _follow(env, self._path)
+        except NoAttributeError:
+            if verb == _INSPECT:
+                return "missing"
+            raise
+        if verb == _INSPECT:
+            return "method" if callable(found) else "value" if packing.can_pack(found) else "object"
+        if verb == _CALL and callable(found):
+            if not self._plan.allow_calls:
+                raise RefusedError("the server runs with --no-calls, so methods cannot be called")
+            if "." in name and not self._plan.private:  # An array's `tofile` would be one of them.
+                raise RefusedError(
+                    f"only the environment's own methods can be called, not {name!r}"
+                )
+            args, kwargs = arguments
+            return found(*args, **kwargs)
+        return found
 
 
 def _call_arguments(packed: bytes) -> tuple[list[Any], dict[str, Any]]:
-    match packing.unpack(packed) if packed else [[], {}]:
+    match packing.unpack(packed):
         case [list(args), dict(kwargs)]:
             return args, kwargs
     raise RefusedError("a call's arguments must be a list and a map")
-
-
-def reach(command: pb.Attribute, plan: Plan, env: Any, arguments: Any) -> Any:
-    """Carry out the command on one environment, or on a native vector."""
-    name, verb = command.name, command.verb
-    if verb == pb.Attribute.SET:
-        set_attribute(env, name, arguments)
-        return None
-    try:
-        found = _follow(env, name.split("."))
-    except NoAttributeError:
-        if verb == pb.Attribute.INSPECT:
-            return "missing"
-        raise
-    if verb == pb.Attribute.INSPECT:
-        return "method" if callable(found) else "value" if packing.can_pack(found) else "object"
-    if verb == pb.Attribute.CALL and callable(found):
-        if not plan.allow_calls:
-            raise RefusedError("the server runs with --no-calls, so methods cannot be called")
-        if "." in name and not plan.private:  # An array's `tofile` would be one of them.
-            raise RefusedError(f"only the environment's own methods can be called, not {name!r}")
-        args, kwargs = arguments
-        return found(*args, **kwargs)
-    return found
 
 
 def set_attribute(env: Any, name: str, value: Any) -> None:
@@ -96,15 +107,16 @@ def layers(env: Any) -> Iterator[Any]:
 def _follow(env: Any, path: list[str]) -> Any:
     found = env
     for at, name in enumerate(path):
-        holders = [_passable(found, path[:at])] if at else [*layers(env)]
         try:
-            if not at and hasattr(env, "get_wrapper_attr"):
+            if at:
+                found = getattr(_passable(found, path[:at]), name)
+            elif hasattr(env, "get_wrapper_attr"):
                 found = env.get_wrapper_attr(name)
             else:
-                found = getattr(next((e for e in holders if _declares(e, name)), found), name)
+                found = getattr(next((e for e in layers(env) if _declares(e, name)), env), name)
         except AttributeError:
             missing = NoAttributeError(f"has no attribute {'.'.join(path[: at + 1])[:100]!r}")
-            raise missing from _error_of_property(holders, name)
+            raise missing from _error_of_property([found] if at else [*layers(env)], name)
     return found
 
 

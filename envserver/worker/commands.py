@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
+from google.protobuf.message import DecodeError
 from gymnasium import Space
 
 from envserver.link.block import FINISHING, ROW, STEPS
 from envserver.link.ends import Link
-from envserver.link.turns import RESULT, SIDE
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding.spaces import encode_space
@@ -25,14 +24,17 @@ from envserver.worker.groups.global_generators import GlobalGenerators
 from envserver.worker.groups.multi_agent import MultiAgentGroup, interface_of
 from envserver.worker.kinds import MULTI_AGENT, PARTS
 from envserver.worker.loading.loader import Loader
-from envserver.worker.lock_steps import quickest_stepper
 from envserver.worker.views.renderer import ViewRenderer
 
 Spaces = tuple[Space[Any], Space[Any]]  # Of observations and of actions.
+Message = TypeVar("Message", pb.Command, pb.Reset)
+
+_RESET_ALL = pb.Reset()
 
 
 class Commands:
     shape: pb.Reshaped  # The spaces and the layout, as the client knows them.
+    frames: Frames[Any, Any]
 
     def __init__(self, plan: Plan, link: Link) -> None:
         self._parts = PARTS[plan.kind]
@@ -41,6 +43,8 @@ class Commands:
         self.room = plan.max_message  # For a message beside the result frame.
         # Each row's space objects when last compared. Most environments never replace them.
         self._checked: dict[int, Spaces] = {}
+        self.last_rows: Sequence[int] = ()  # Of the last step or reset.
+        self.last_name = ""  # Of the last command.
         self._renderers: dict[int, ViewRenderer] = {}
         self.attach(plan, link)
 
@@ -78,77 +82,62 @@ class Commands:
         plan, link = self._plan, self._link
         observations, actions = map(Tree, spaces)
         total, limit = sum(plan.worker_sizes), plan.max_message
-        layouts = {n: plan_layout(observations, actions, n) for n in {total, *plan.worker_sizes}}
-        own = layouts[plan.num_envs]
+        own = plan_layout(observations, actions, plan.num_envs)
         if (size := max(own.action_size, own.result_size)) > limit:
             raise RefusedError(
                 f"one worker's frame would take {size} bytes, past the limit of {limit}; use more "
                 "workers, or raise the server's --max-message-mb"
             )
         self.room = limit - own.result_size
-        self._session_layout = layouts[total]
+        layout = self._session_layout = plan_layout(observations, actions, total)
         observation_space, action_space = _encode(spaces)
         self.shape = pb.Reshaped(
             observation_space=observation_space, action_space=action_space, layout=own
         )
-        shared, each = link.place(
-            layouts[total], [layouts[n] for n in plan.worker_sizes], plan.kind is Kind.SINGLE
-        )
-        link.reserve(shared)
-        link.reserve(each[plan.worker])
-        session_pair, own_pair = link.frames([shared, each[plan.worker]])
-        slots = view_slots(layouts[total], observations, actions, total, session_pair)
-        self.session_frames = self._parts.frames(
-            some_rows(slots, plan.session_rows), observations, actions, lock_step=True
-        )
-        slots = view_slots(own, observations, actions, plan.num_envs, own_pair)
-        self.own_frames = self._parts.frames(slots, observations, actions, lock_step=False)
+        link.reserve(layout)
+        slots = view_slots(layout, observations, actions, total, link.frames(layout))
+        self.frames = self._parts.frames(some_rows(slots, plan.session_rows), observations, actions)
+        self.frames.may_tabulate = plan.own_client
         if plan.vector_rewards:
-            rewards = reward_space_of(self.group.envs[0])
-            self.session_frames.reward_space = self.own_frames.reward_space = rewards
+            self.frames.reward_space = reward_space_of(self.group.envs[0])
         self._checked = {0: spaces}
-        in_python = functools.partial(self.step, self.session_frames, b"")
-        self.lock_step = quickest_stepper(
-            in_python, self.group, self.session_frames, self._words, self._check_spaces
-        )
 
-    def step(self, frames: Frames[Any, Any], side: bytes) -> bytes:
-        """Step, from the action frame to the result frame. Side messages come in and go out."""
+    def step(self, side: bytes) -> bytes:
+        """From the action frame to the result frame. Side messages come in and go out."""
         group = self.group
-        state = group.state
-        if state.closed:
-            group.require_open()
-        rows, actions = frames.read(side)
+        rows, actions = self.frames.read(side)
+        self.last_rows = rows
         self._words[STEPS] += len(rows)
         results = group.step(rows, actions)
-        if state.just_reset:
-            self._check_spaces(state.just_reset)
-        return frames.write(rows, results)
+        if group.state.just_reset:
+            self._check_spaces(group.state.just_reset)
+        return self.frames.write(rows, results)
 
-    def lock_reset(self) -> tuple[int, bytes]:
-        """Returns the answer's turn and message. New spaces need a whole Result."""
+    def reset(self, message: bytes) -> bytes | pb.Result:
+        """New spaces and warnings need a whole Result."""
         group, before = self.group, self.shape
-        group.require_open()
-        nothing = [None] * len(group.rows)
-        results = group.reset(group.rows, nothing, nothing)
+        command = _parse(pb.Reset, message) if message else _RESET_ALL
+        rows = self.last_rows = check_rows(command.rows[:], group.rows)
+        generators = GlobalGenerators() if command.seeds and len(group.envs) > 1 else None
+        results = group.reset(rows, _list(command.seeds, rows), _list(command.options, rows))
         self._check_spaces(group.state.just_reset)
-        if self.shape is before:
-            return SIDE, self.session_frames.write(group.rows, results)
-        frame = pb.Frame(side=self.own_frames.write(group.rows, results))
-        return RESULT, pb.Result(frame=frame, reshaped=self.shape).SerializeToString()
+        side = self.frames.write(rows, results)
+        warnings = generators and generators.warnings()
+        if self.shape is before and not warnings:
+            return side
+        reshaped = None if self.shape is before else self.shape
+        return pb.Result(frame=pb.Frame(side=side), reshaped=reshaped, warnings=warnings)
 
-    def run(self, command: pb.Command) -> pb.Result:
-        """Every other command. It uses the worker's own frames."""
-        group = self.group
-        group.require_open()
+    def run(self, message: bytes) -> bytes | pb.Result:
+        """Any other command. It returns packed values, or a Result with a view."""
+        group, command = self.group, _parse(pb.Command, message)
         found: list[Any] = []
-        match command.WhichOneof("kind"):
-            case "reset":
-                return self._reset(command.reset)
-            case "render":
-                found = group.render(check_rows(list(command.render.rows), group.rows))
+        self.last_name = command.WhichOneof("kind") or "a command"
+        match self.last_name:
             case "attribute":
                 found = self._reach(command.attribute)
+            case "render":
+                found = group.render(check_rows(command.render.rows[:], group.rows))
             case "recover":
                 self._recover(command.recover)
             case "look":
@@ -163,7 +152,7 @@ class Commands:
             case _:
                 raise RefusedError("this server knows no such command")
         try:
-            return pb.Result(values=packing.pack(found))
+            return packing.pack(found)
         except WireError as error:
             raise UnsendableError(None, f"gave a result in which {error}") from error
 
@@ -172,24 +161,12 @@ class Commands:
             self._renderers[row] = ViewRenderer(self.group.env(row))
         return self._renderers[row]
 
-    def _reset(self, command: pb.Reset) -> pb.Result:
-        group, before = self.group, self.shape
-        rows = check_rows(list(command.rows), group.rows)
-        generators = GlobalGenerators() if command.seeds and len(group.envs) > 1 else None
-        results = group.reset(rows, _list(command.seeds, rows), _list(command.options, rows))
-        self._check_spaces(group.state.just_reset)
-        return pb.Result(
-            frame=pb.Frame(side=self.own_frames.write(rows, results)),
-            reshaped=None if self.shape is before else self.shape,
-            warnings=generators.warnings() if generators else [],
-        )
-
     def _reach(self, command: pb.Attribute) -> list[Any]:
-        rows, plan = check_rows(list(command.rows), self.group.rows), self._plan
-        arguments = attributes.read_arguments(command, len(rows), plan)
-        found = self.group.apply(
-            rows, functools.partial(attributes.reach, command, plan), arguments
-        )
+        rows = check_rows(command.rows[:], self.group.rows)
+        self.last_name = command.name[:100]
+        access = attributes.Access(command, self._plan)
+        arguments = access.arguments(len(rows))
+        found = self.group.apply(rows, access.reach, arguments)
         if command.verb == pb.Attribute.SET:
             self.attributes_set.pop(command.name, None)  # They are set again in this order.
             self.attributes_set[command.name] = arguments[0]
@@ -228,6 +205,13 @@ class Commands:
             observations, actions = map(Tree, spaces)
             return plan_layout(observations, actions, self._plan.num_envs) == self.shape.layout
         return _encode(spaces) == [self.shape.observation_space, self.shape.action_space]
+
+
+def _parse(kind: type[Message], message: bytes) -> Message:
+    try:
+        return kind.FromString(message)
+    except DecodeError as error:
+        raise RefusedError(f"a command is malformed: {error}") from None
 
 
 def _encode(spaces: Spaces) -> list[pb.Space]:

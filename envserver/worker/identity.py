@@ -1,22 +1,13 @@
-"""How a forked process tells the server, and `top`, who it is."""
+"""How a forked process tells its host who it is."""
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import functools
 import os
 from typing import Any
 
 from envserver.wire.plan import MARK_VARIABLE
-
-
-def set_process_name(name: str) -> None:
-    """A forked worker has its template's command line, so only this tells the two apart."""
-    with contextlib.suppress(OSError):  # Only Linux has the file.
-        descriptor = os.open("/proc/self/comm", os.O_WRONLY)
-        os.write(descriptor, name.encode())
-        os.close(descriptor)
 
 
 def set_mark(mark: str) -> None:

@@ -12,14 +12,12 @@ import sys
 import traceback
 from time import perf_counter_ns
 
-from google.protobuf.message import DecodeError
-
-from envserver.core import compiled
-from envserver.job_control import leave_terminal
 from envserver.link.block import BUSY_NANOSECONDS, CLOSED, VIEW_ASKED, WATCHED
-from envserver.link.ends import Link, LinkClosedError
+from envserver.link.ends import Link
 from envserver.link.inheritance import LINK, WHERE_SIGNAL, Descriptors, contents_of
-from envserver.link.turns import COMMAND, LOCK_RESET, LOCK_STEP, RESULT, SIDE, STEP
+from envserver.link.kernel import kernel
+from envserver.link.kernel.job_control import leave_terminal
+from envserver.link.turns import COMMAND, DONE, RESET, RESULT, STEP
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.plan import Kind, Plan
 from envserver.wire.program import Program
@@ -28,18 +26,19 @@ from envserver.worker.commands import Commands
 from envserver.worker.debugging import handle_breakpoints
 from envserver.worker.errors import RefusedError, UnsendableError
 from envserver.worker.explaining import explain
-from envserver.worker.identity import set_process_name
 from envserver.worker.loading.loader import Loader
 from envserver.worker.loading.sources import digest_sources, require_unchanged
 from envserver.worker.loading.threads import use_threads
 from envserver.worker.loading.trial import Trial
-from envserver.worker.lock_steps import quickest_loop
 from envserver.worker.recycling import Recycler
 from envserver.worker.snapshots.forking import Snapshots
-from envserver.worker.spreading import spreader
 from envserver.worker.views.watching import WatchResponder
 
 _IDLE_SECONDS = 2.0  # Between two looks at whether anybody is left to ask anything.
+
+
+class LinkClosedError(Exception):
+    """The session is over."""
 
 
 def main() -> None:
@@ -76,7 +75,7 @@ def run_worker(descriptors: Descriptors) -> None:
 
 def _prepare_process(plan: Plan, control: int) -> None:
     sys.argv[:] = ["envserver-worker"]  # Some simulators parse it.
-    set_process_name("env-worker")
+    kernel.set_process_name("env-worker")
     faulthandler.enable()
     faulthandler.register(WHERE_SIGNAL, control)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe would hold prints back until the end.
@@ -108,7 +107,6 @@ class Worker:
         ends, workers = [self._descriptors[name] for name in LINK], len(plan.worker_sizes)
         self._link = Link(ends, workers, plan.max_message)
         self._words = self._link.words(plan.worker)
-        self._spread = spreader(self._link, plan.worker, workers)
         handle_breakpoints(plan.debug, self._descriptors["block"])
 
     def _follow_link(self) -> None:
@@ -124,7 +122,7 @@ class Worker:
         """Whether the environments could be made."""
         plan, answer = self.plan, self._link.turns.answer
         # The client's timeout starts at the answer to this, so that it leaves out Python's start.
-        answer(plan.worker, SIDE, b"")
+        answer(plan.worker, DONE, b"")
         self._await_turn()
         trial, modules = Trial() if plan.trial else None, set(sys.modules)
         try:
@@ -134,14 +132,13 @@ class Worker:
                 self._recycler.sources = digest_sources(modules)
             built = pb.Built(opened=self.commands.open(), sources=self._recycler.sources)
             if not is_clone:
-                self._keep_large_blocks()
                 self._recycler.check_room()
         except Exception as error:
             built = pb.Built(failure=explain(error, plan, self._words, "while it was being made"))
         answer(plan.worker, RESULT, built.SerializeToString())
         if trial and built.HasField("opened"):
             self._await_turn()
-            answer(plan.worker, SIDE, trial.report(plan, self.commands.group.envs[0]))
+            answer(plan.worker, DONE, trial.report(plan, self.commands.group.envs[0]))
         return built.HasField("opened")
 
     def _build(self) -> None:
@@ -149,55 +146,35 @@ class Worker:
         program = Program() if inherited is None else Program.from_bytes(contents_of(inherited))
         self.commands.build(Loader(self.plan, program))
 
-    def _keep_large_blocks(self) -> None:
-        """An environment with results this large is likely to allocate such arrays at each step.
-
-        `mallopt` would keep all that a simulator frees, and that counts against its memory limit.
-        """
-        if compiled and self.commands.shape.layout.result_size >= compiled.LARGE_BLOCK_BYTES:
-            compiled.keep_large_blocks()
-
     def resume(self, recycled_state: int) -> None:
         self._build()
         self._recycler.resume(recycled_state)
-        self._keep_large_blocks()
 
     def serve(self) -> bool:
         """Answer commands until one forks this worker. Returns whether to go on."""
-        plan, commands, words = self.plan, self.commands, self._words
-        turns, index, timed = self._link.turns, plan.worker, plan.timed
-        await_turn, answer = turns.await_turn, turns.answer
-        spread, lock_steps = self._spread, quickest_loop(turns, index, timed)
-        while True:
-            turn = await_turn(index, _IDLE_SECONDS) or self._await_turn()
-            if spread:
-                spread()
-            kind, command, start = SIDE, None, timed and perf_counter_ns()
-            outcome = lock_steps(commands.lock_step, commands.room) if turn == LOCK_STEP else b""
-            if outcome is None:
-                continue
+        commands, words, state = self.commands, self._words, self.commands.group.state
+        turns, index, timed = self._link.turns, self.plan.worker, self.plan.timed
+        operations = {STEP: commands.step, RESET: commands.reset, COMMAND: commands.run}
+        while (turn := turns.await_turn(index, _IDLE_SECONDS) or self._await_turn()) in operations:
+            start = timed and turn == STEP and perf_counter_ns()
             try:
-                if isinstance(outcome, Exception):
-                    raise outcome
-                if turn == LOCK_STEP:
-                    message = outcome
-                elif turn == STEP:
-                    message = commands.step(commands.own_frames, turns.message(index))
-                elif turn == LOCK_RESET:
-                    kind, message = commands.lock_reset()
-                elif (command := _parse(turns.message(index))).fork:
-                    break
-                else:
-                    kind, message = RESULT, commands.run(command).SerializeToString()
+                if state.closed:
+                    commands.group.require_open()
+                answer = operations[turn](turns.message(index))
+                kind, message = (
+                    (DONE, answer)
+                    if isinstance(answer, bytes)
+                    else (RESULT, answer.SerializeToString())
+                )
                 if len(message) > commands.room:
                     raise self._too_large(message)
             except Exception as error:
-                kind, message = RESULT, self._failure(error, turn, command)
-            if timed and turn in (LOCK_STEP, STEP):
+                kind, message = RESULT, self._failure(error, turn)
+            if start:
                 words[BUSY_NANOSECONDS] += perf_counter_ns() - start
-            answer(index, kind, message)
+            turns.answer(index, kind, message)
             if words[WATCHED]:  # Only now, while the client is busy with the result.
-                self._responder.follow(turn, kind, command)
+                self._responder.follow(turn, kind)
         return self._fork()
 
     def _fork(self) -> bool:
@@ -247,20 +224,9 @@ class Worker:
             f"of {limit}; raise the server's --max-message-mb",
         )
 
-    def _failure(self, error: Exception, turn: int, command: pb.Command | None) -> bytes:
+    def _failure(self, error: Exception, turn: int) -> bytes:
         state = self.commands.group.state
-        doing = "reset" if state.resetting else "step" if turn != COMMAND else _name(command)
-        state.resetting = False
+        doing = "step" if turn == STEP else self.commands.last_name
+        doing, state.resetting = "reset" if state.resetting or turn == RESET else doing, False
         failure = explain(error, self.plan, self._words, f"in {doing}")
         return pb.Result(failure=failure).SerializeToString()
-
-
-def _parse(message: bytes) -> pb.Command:
-    try:
-        return pb.Command.FromString(message)
-    except DecodeError as error:
-        raise RefusedError(f"a command is malformed: {error}") from None
-
-
-def _name(command: pb.Command | None) -> str:
-    return (command and (command.attribute.name[:100] or command.WhichOneof("kind"))) or "a command"

@@ -15,6 +15,7 @@ from pathlib import Path
 from envserver.link.block import RECYCLES
 from envserver.link.ends import Link
 from envserver.link.inheritance import Descriptors, command_line, contents_of, file_holding
+from envserver.link.kernel import kernel
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding import values
 from envserver.wire.encoding.spaces import decode_space
@@ -52,7 +53,7 @@ class Recycler:
     def _size_if_too_large(self) -> str | None:
         if self._plan.max_memory is None:
             return None
-        resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        resident = kernel.resident_bytes() or 0
         return f"{resident / 2**20:.0f} MiB" if resident > self._plan.max_memory else None
 
     def check_room(self) -> None:

@@ -14,16 +14,16 @@ import os
 import random
 import socket
 import sys
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from envserver.job_control import leave_terminal
 from envserver.link.descriptors import send_message
 from envserver.link.inheritance import Descriptors, receive_job
+from envserver.link.kernel import kernel
+from envserver.link.kernel.job_control import leave_terminal
 from envserver.wire.plan import TrialReport
-from envserver.worker.identity import set_mark, set_process_name
+from envserver.worker.identity import set_mark
 from envserver.worker.loading.sources import file_of, is_library
 from envserver.worker.loading.trial import belongs_to, changed
 from envserver.worker.main import run_worker
@@ -34,7 +34,7 @@ _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.ran
 def main() -> None:
     """Its one argument is the descriptor of its socket to the server."""
     leave_terminal()
-    set_process_name("env-template")
+    kernel.set_process_name("env-template")
     server, objection = socket.socket(fileno=int(sys.argv[1])), _running_threads()
     del sys.argv[1:]
     while True:
@@ -91,7 +91,7 @@ def _reseed() -> None:
 
 def _import_libraries(trial: TrialReport) -> str:
     """Returns why a fork of this process would differ from a new worker, or nothing."""
-    modules, files, variables = set(sys.modules), _open_files(), dict(os.environ)
+    modules, files, variables = set(sys.modules), {*kernel.descriptors().values()}, dict(os.environ)
     for name in trial.libraries:
         with contextlib.suppress(Exception):  # The worker will import it, if it can.
             importlib.import_module(name)
@@ -101,7 +101,7 @@ def _import_libraries(trial: TrialReport) -> str:
             return f"a library imports {name}"
     if differing := {*changed(variables)} ^ {*trial.variables}:
         return f"the environment sets {min(differing)}, which a library may read"
-    if opened := _open_files() - files:
+    if opened := {*kernel.descriptors().values()} - files:
         return f"a library keeps {min(opened)} open"
     # What the first template made is frozen, and so is not among these objects.
     if any(
@@ -115,17 +115,9 @@ def _import_libraries(trial: TrialReport) -> str:
     return _running_threads()
 
 
-def _open_files() -> set[str]:
-    found = set()
-    for entry in list(Path("/proc/self/fd").iterdir()):
-        with contextlib.suppress(OSError):  # The listing's own has been closed.
-            found.add(str(entry.readlink()))
-    return found
-
-
 def _running_threads() -> str:
     """A BLAS pool ends at a fork and returns when it is needed, so a fork tells it from others."""
     if (child := os.fork()) == 0:
         os._exit(0)
     os.waitpid(child, 0)
-    return "a library has started a thread" if len([*Path("/proc/self/task").iterdir()]) > 1 else ""
+    return "a library has started a thread" if any(kernel.threads()) else ""

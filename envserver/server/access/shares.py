@@ -2,12 +2,44 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import sys
+from collections.abc import Iterator
 
-from envserver.host.quotas import Quota, UserQuota
+from envserver.host.quotas import Quota
 from envserver.server.access.users import UNNAMED, Users
 from envserver.server.access.users_file import User
 from envserver.server.resources import Resources
+from envserver.wire import envserver_pb2 as pb
+
+
+class UserQuota(Quota):
+    """One user's part of a quota of the server's. Whatever it holds counts in both."""
+
+    def __init__(self, whole: Quota, users: Users, name: str, key: str) -> None:
+        super().__init__(whole.things, f"{key} in the users file", limit=0)
+        self._whose = f"{name}'s quota"
+        self._whole = whole
+        self._users, self._name, self._key = users, name, key
+
+    def _read_limit(self) -> None:
+        """At each use, so that a change reaches open sessions. What they hold stays held."""
+        if user := self._users.named(self._name):
+            self.limit = user.quotas.get(self._key, sys.maxsize)
+
+    @contextlib.contextmanager
+    def hold(self, count: int) -> Iterator[None]:
+        self._read_limit()
+        with super().hold(count), self._whole.hold(count):
+            yield
+
+    def usage(self) -> pb.Usage:
+        """Of whichever leaves less room, so that a client places no more than it will be given."""
+        self._read_limit()
+        if self._whole.limit - self._whole.used <= self.limit - self.used:
+            return self._whole.usage()
+        return pb.Usage(used=min(self.used, self.limit), limit=self.limit)
 
 
 class Shares:
@@ -32,8 +64,12 @@ class Shares:
             envs=part(whole.envs, "max_envs"),
             workers=part(whole.workers, "max_workers"),
             watchers=part(whole.watchers, "max_watchers"),
-            snapshots=whole.snapshots.of_user(user, part(whole.snapshots.quota, "max_snapshots")),
-            metrics=whole.metrics.of_user(user.name),
+            snapshots=whole.snapshots.of_user(
+                user,
+                lambda owner: user.may_see(owner or UNNAMED),
+                part(whole.snapshots.quota, "max_snapshots"),
+            ),
+            counters=whole.metrics.of_user(user.name),
             # Or the default number of workers, which is that of the cores, would be past the quota.
             cpus=min(whole.cpus, user.quotas.get("max_workers") or whole.cpus),
         )

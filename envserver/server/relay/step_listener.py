@@ -11,7 +11,7 @@ import threading
 
 from envserver.server.relay.accepting import Acceptor
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.step_socket import SECRET_BYTES, SOCKET_VERSION, receive_secret
+from envserver.wire.sockets.step_socket import SECRET_BYTES, receive_secret
 
 
 class StepListener:
@@ -25,9 +25,7 @@ class StepListener:
 
     def issue(self) -> pb.StepTicket:
         name, proof, key = (secrets.token_bytes(SECRET_BYTES) for _ in range(3))
-        ticket = pb.StepTicket(
-            version=SOCKET_VERSION, port=self.port, name=name, proof=proof, key=key
-        )
+        ticket = pb.StepTicket(port=self.port, name=name, proof=proof, key=key)
         with self._lock:
             self._unused[name], self._admitted[name] = ticket, None
         return ticket

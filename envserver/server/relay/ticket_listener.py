@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import secrets
 import socket
-import sys
 import threading
 
-from envserver.link.block import LINK_VERSION
 from envserver.link.ends import Link
 from envserver.link.tickets import KEY_BYTES, listener_address
 from envserver.server.relay.accepting import Acceptor
@@ -19,19 +17,20 @@ class TicketListener:
         self._name = secrets.token_hex(16)
         self._links: dict[bytes, Link] = {}
         self._lock = threading.Lock()
-        if sys.platform == "linux":
+        self._address = listener_address(self._name)
+        if self._address:
             listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-            listener.bind(listener_address(self._name))
+            listener.bind(self._address)
             listener.listen(1024)
             Acceptor(listener, self._redeem)
 
     def issue(self, link: Link) -> pb.Ticket | None:
-        if sys.platform != "linux":
+        if not self._address:
             return None
         key = secrets.token_bytes(KEY_BYTES)
         with self._lock:
             self._links[key] = link
-        return pb.Ticket(link_version=LINK_VERSION, door=self._name, key=key)
+        return pb.Ticket(listener=self._name, key=key)
 
     def revoke(self, ticket: pb.Ticket) -> None:
         """Call this before closing the link, whose descriptors may soon be another session's."""

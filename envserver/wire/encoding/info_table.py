@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import itertools
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,84 +44,16 @@ class Table(NamedTuple):
         ]
 
 
-class TableCodec:
-    """Packs and reads side messages that hold nothing but a table of one form, without msgpack.
-
-    Such a message is always the same `prefix`, and then the table's data. There is a prefix and a
-    number of rows for each of the workers concerned. Each method returns None for another form.
-    """
-
-    def __init__(
-        self, keys: list[str], types: list[type], prefixes: list[bytes], counts: list[int]
-    ) -> None:
-        self._keys, self._prefixes, self._counts = keys, prefixes, counts
-        self._tags = bytes(map(_TAGS.__getitem__, types))
-        self._sizes = [
-            len(prefix) + count * _row(self._tags).size
-            for prefix, count in zip(prefixes, counts, strict=True)
-        ]
-        self._data_size = sum(counts) * _row(self._tags).size
-        self._form = keys * counts[0], types * counts[0]
-        self._pack = _row(self._tags * counts[0]).pack
-
-    def pack(self, transitions: Sequence[Any]) -> bytes | None:
-        """The first worker's side message, for the infos of these transitions."""
-        keys: list[Any] = []
-        numbers: list[Any] = []
-        for transition in transitions:
-            if type(info := transition[4]) is not dict or len(info) != len(self._keys):
-                return None
-            keys += info
-            numbers += info.values()
-        if (keys, [*map(type, numbers)]) != self._form:
-            return None
-        try:
-            return self._prefixes[0] + self._pack(*numbers)
-        except struct.error:  # A Python int past 64 bits.
-            return None
-
-    def batcher(self) -> Callable[[Sequence[bytes]], dict[str, Any] | None]:
-        """It batches the workers' infos as Gymnasium does. The core has TableBatcher instead."""
-        memory = memoryview(bytearray(self._data_size))
-        records = np.frombuffer(memory, _record(self._tags))
-        fields: Any = records.dtype.names
-        all_true = np.ones(len(records), np.bool_)
-        sources: dict[str, NDArray[Any]] = {}
-        for key, field in zip(self._keys, fields, strict=True):
-            sources |= {key: records[field], f"_{key}": all_true}
-
-        def batch(sides: Sequence[bytes]) -> dict[str, Any] | None:
-            if (data := self._join(sides)) is None:
-                return None
-            memory[:] = data
-            return {key: source.copy() for key, source in sources.items()}
-
-        return batch
-
-    def only_info(self, sides: Sequence[bytes]) -> dict[str, Any] | None:
-        """A single environment's info."""
-        data = self._join(sides) if self._counts == [1] else None
-        return None if data is None else Table(self._keys, self._tags, data).infos()[0]
-
-    def _join(self, sides: Sequence[bytes]) -> bytes | None:
-        data = b"".join(map(bytes.removeprefix, sides, self._prefixes))
-        fits = [*map(len, sides)] == self._sizes and len(data) == self._data_size
-        return data if fits else None
-
-
-def table_codec(table: Table, counts: Sequence[int]) -> TableCodec:
-    """For tables of this one's form, from workers of so many rows each."""
-    return _table_codec((*table.keys,), table.tags, (*counts,))
+def table_codec(table: Table, rows: int) -> Any:
+    """The core's packer and reader of side messages that hold just a table of this form, if any."""
+    return compiled and _table_codec((*table.keys,), table.tags, rows)
 
 
 @functools.lru_cache(maxsize=64)
-def _table_codec(keys: tuple[str, ...], tags: bytes, counts: tuple[int, ...]) -> TableCodec:
-    def prefix(count: int) -> bytes:
-        size = count * _row(tags).size
-        return values.pack({"table": [list(keys), tags, bytes(size)]})[:-size]
-
-    kind: type[TableCodec] = compiled.TableCodec if compiled else TableCodec
-    return kind([*keys], [SCALAR_TYPES[tag] for tag in tags], [*map(prefix, counts)], [*counts])
+def _table_codec(keys: tuple[str, ...], tags: bytes, rows: int) -> Any:
+    size = rows * _row(tags).size
+    prefix = values.pack({"table": [list(keys), tags, bytes(size)]})[:-size]
+    return compiled.TableCodec([*keys], [SCALAR_TYPES[tag] for tag in tags], prefix, rows)
 
 
 def read_table(packed: Any, count: int) -> Table:

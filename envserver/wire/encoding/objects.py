@@ -20,7 +20,7 @@ import cloudpickle
 import msgpack
 import numpy as np
 
-from envserver.wire.encoding import values
+from envserver.wire.encoding import markers, values
 
 _PICKLE = 127  # An extension type that plain data lacks, so that any other end refuses it.
 
@@ -91,8 +91,8 @@ def _encoding(dump: Callable[[Any], bytes]) -> Encoding:
         return loads(data) if code == _PICKLE else values.read_marker(code, data)
 
     return Encoding(
-        functools.partial(values.pack, default=take_apart),
-        functools.partial(values.unpack, ext_hook=read_extension),
+        functools.partial(markers.pack, default=take_apart),
+        functools.partial(markers.unpack, ext_hook=read_extension),
     )
 
 

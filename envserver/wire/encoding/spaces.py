@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.encoding import values
+from envserver.wire.encoding import markers
 
 # A Dict costs three of the hundred levels that protobuf parses.
 MAX_DEPTH = 24
@@ -104,7 +104,7 @@ def encode_space(space: Space[Any], depth: int = 0) -> pb.Space:
             entries = [
                 kinds.Entry(name=key, space=inner(child))
                 if type(key) is str
-                else kinds.Entry(packed_key=values.pack(key), space=inner(child))
+                else kinds.Entry(packed_key=markers.pack(key), space=inner(child))
                 for key, child in space.spaces.items()
             ]
             return pb.Space(dict=kinds.Dict(entries=entries))
@@ -201,7 +201,7 @@ def _characters(space: spaces.Text) -> Sequence[str]:
 
 
 def _key(entry: pb.Space.Entry) -> Any:
-    return values.unpack(entry.packed_key) if entry.HasField("packed_key") else entry.name
+    return markers.unpack(entry.packed_key) if entry.HasField("packed_key") else entry.name
 
 
 def _dtype(name: str) -> np.dtype[Any]:

@@ -23,7 +23,6 @@ SCALAR_TYPES: tuple[Any, ...] = (
     *(np.float32, np.float64),
 )
 SCALAR_TAGS = {kind: tag for tag, kind in enumerate(SCALAR_TYPES) if tag}
-_FLOAT, _BOOL = SCALAR_TAGS[float], SCALAR_TAGS[bool]
 
 Transition = tuple[Any, Any, Any, Any, Any]  # What `step` returns.
 
@@ -61,7 +60,7 @@ class _ArrayCodec:
         self._dtype = self._row.dtype
         self._shape = self._row.shape
         self.get = self._row.copy
-        self.plain_slot = slot if self._shape else None
+        self.core_slot = slot if self._shape else None
 
     def put(self, value: Any) -> bool:
         if type(value) is np.ndarray and value.shape == self._shape and value.dtype == self._dtype:
@@ -73,15 +72,11 @@ class _ArrayCodec:
 class _ScalarCodec:
     def __init__(self, slot: Slot) -> None:
         dtype = slot.rows.dtype
-        self._element = _element(slot)
-        self.plain_slot = slot
-        self._rows, self._tag = slot.rows, slot.tag
+        self._element: Any = slot.data.cast(dtype.char)  # type: ignore[arg-type]
+        self.core_slot = slot
+        self._rows, self._tag = slot.rows, slot.tags
         self._types = (dtype.type, *SCALAR_TYPES[1:])
-        self._tags = {
-            kind: tag
-            for tag, kind in enumerate(self._types)
-            if kind is dtype.type or _may_hold(dtype, kind)
-        }
+        self._tags = tags_for(dtype)
         self._holds_floats = dtype.kind == "f"
 
     def put(self, value: Any) -> bool:
@@ -104,8 +99,11 @@ class _ScalarCodec:
             raise WireError(f"tag {self._tag[0]} does not suit its slot's value") from error
 
 
-def _element(slot: Slot) -> Any:
-    return slot.data.cast(slot.rows.dtype.char)  # type: ignore[arg-type]
+def tags_for(dtype: np.dtype[Any]) -> dict[type, int]:
+    """The types whose values can travel in a slot of this dtype, and come back unchanged."""
+    return {kind: tag for kind, tag in SCALAR_TAGS.items() if _may_hold(dtype, kind)} | {
+        dtype.type: 0
+    }
 
 
 def _may_hold(dtype: np.dtype[Any], kind: type) -> bool:
@@ -131,15 +129,15 @@ class _NestedCodec:
         return self._tree.join([codec.get() for codec in self._codecs])
 
 
-def quickest_codec(tree: Tree, slots: list[Slot | None]) -> Codec:
+def value_codec(tree: Tree, slots: list[Slot | None]) -> Codec:
     """As `tree_codec`, with the compiled core in front where there is one."""
-    plain = tree_codec(tree, slots)
-    quickest: Codec = compiled.ValueCodec(*_for_core(plain)) if compiled else plain
-    return quickest
+    in_python = tree_codec(tree, slots)
+    found: Codec = compiled.ValueCodec(*_for_core(in_python)) if compiled else in_python
+    return found
 
 
-def _for_core(plain: Codec) -> tuple[Codec, Slot | None]:
-    return plain, getattr(plain, "plain_slot", None)
+def _for_core(in_python: Codec) -> tuple[Codec, Slot | None]:
+    return in_python, getattr(in_python, "core_slot", None)
 
 
 class TransitionCodec:
@@ -150,9 +148,6 @@ class TransitionCodec:
     def __init__(self, observations: Tree, slots: Slots) -> None:
         scalars = (slots.rewards, slots.terminated, slots.truncated)
         self._codecs = [tree_codec(observations, slots.observations), *map(codec, scalars)]
-        self._put_observation, self._get_observation = self._codecs[0].put, self._codecs[0].get
-        self._reward, self._terminated, self._truncated = map(_element, scalars)
-        self._tags = [each.tag for each in scalars]
         twin = compiled and compiled.TransitionCodec([*map(_for_core, self._codecs)])
         # Whether all but the info went into the frame.
         self.put: Callable[[Any], bool] = twin.put if twin else self._put
@@ -160,19 +155,9 @@ class TransitionCodec:
         self.get: Callable[[Any], Transition] = twin.get if twin else self._get
 
     def _put(self, transition: Any) -> bool:
-        observation, reward, terminated, truncated, _ = transition
-        if not (type(reward) is float and type(terminated) is type(truncated) is bool):
-            return not self.put_what_fits(transition)
-        self._reward[0], self._terminated[0], self._truncated[0] = reward, terminated, truncated
-        first, second, third = self._tags
-        first[0], second[0], third[0] = _FLOAT, _BOOL, _BOOL
-        return self._put_observation(observation)
+        return not self.put_what_fits(transition)
 
     def _get(self, info: Any) -> Transition:
-        first, second, third = self._tags
-        if first[0] == _FLOAT and second[0] == third[0] == _BOOL:
-            observation = self._get_observation()
-            return observation, self._reward[0], self._terminated[0], self._truncated[0], info
         return self.get_with({"info": info})
 
     def put_what_fits(self, transition: Any) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
+from envserver.wire.frames.rows import FramePair
 from envserver.wire.frames.tree import Leaf, Tree
 
 _ALIGNMENT = 16  # Enough for every dtype, and small enough that a tiny frame fills one cache line.
@@ -24,7 +25,7 @@ class Slot(NamedTuple):
 
     rows: NDArray[Any]
     data: memoryview  # The same, as bytes.
-    tag: memoryview
+    tags: memoryview  # A byte for each row, which names the type that its value had.
 
 
 class Slots(NamedTuple):
@@ -58,14 +59,14 @@ def plan_layout(observations: Tree, actions: Tree, num_envs: int) -> pb.Layout:
 
 def _place(leaves: list[Leaf], num_envs: int) -> tuple[list[pb.Slot], int]:
     slots = []
-    end = len(leaves)  # The tags come first.
-    for tag_offset, leaf in enumerate(leaves):
+    end = len(leaves) * num_envs  # The tags come first.
+    for index, leaf in enumerate(leaves):
         if leaf.dtype is None:
             slots.append(pb.Slot())
             continue
         end += -end % (_ALIGNMENT if leaf.shape else leaf.dtype.itemsize)
-        slot = pb.Slot(dtype=leaf.dtype.name, shape=leaf.shape, offset=end, tag_offset=tag_offset)
-        slots.append(slot)
+        tags = index * num_envs
+        slots.append(pb.Slot(dtype=leaf.dtype.name, shape=leaf.shape, offset=end, tag_offset=tags))
         end += num_envs * math.prod(leaf.shape) * leaf.dtype.itemsize
     return slots, end
 
@@ -75,14 +76,14 @@ def view_slots(
     observations: Tree,
     actions: Tree,
     num_envs: int,
-    frames: tuple[memoryview, memoryview],
+    frames: FramePair,
 ) -> Slots:
     """Lay arrays over the action and result frames, or raise WireError if the layout is wrong."""
     action_frame, result_frame = frames
 
     def view_all(slots: Any, tree: Tree, frame: memoryview) -> list[Slot | None]:
-        if len(slots) != len(tree.leaves):
-            raise WireError(f"the layout has {len(slots)} slots for {len(tree.leaves)} leaves")
+        if [not slot.dtype for slot in slots] != [leaf.dtype is None for leaf in tree.leaves]:
+            raise WireError("the layout's slots do not fit the leaves of its space")
         return [
             None if leaf.dtype is None else _view(slot, leaf, num_envs, frame)
             for slot, leaf in zip(slots, tree.leaves, strict=True)
@@ -102,11 +103,11 @@ def _view(slot: pb.Slot, leaf: Leaf, num_envs: int, frame: memoryview) -> Slot:
     if slot.dtype != dtype.name or tuple(slot.shape) != leaf.shape:
         raise WireError(f"a slot of {slot.dtype!r} {list(slot.shape)} does not fit {leaf.space}")
     end = slot.offset + num_envs * math.prod(leaf.shape) * dtype.itemsize
-    if end > len(frame) or slot.tag_offset >= len(frame) or slot.offset % dtype.itemsize:
+    if max(end, slot.tag_offset + num_envs) > len(frame) or slot.offset % dtype.itemsize:
         raise WireError(f"a slot at {slot.offset} does not fit a frame of {len(frame)} bytes")
     data = frame[slot.offset : end]
     rows = np.frombuffer(data, dtype).reshape(num_envs, *leaf.shape)
-    return Slot(rows, data, frame[slot.tag_offset : slot.tag_offset + 1])
+    return Slot(rows, data, frame[slot.tag_offset : slot.tag_offset + num_envs])
 
 
 def some_rows(slots: Slots, rows: range) -> Slots:
@@ -117,7 +118,7 @@ def some_rows(slots: Slots, rows: range) -> Slots:
             return None
         size = len(slot.data) // len(slot.rows)
         data = slot.data[rows.start * size : rows.stop * size]
-        return Slot(slot.rows[rows.start : rows.stop], data, slot.tag)
+        return Slot(slot.rows[rows.start : rows.stop], data, slot.tags[rows.start : rows.stop])
 
     return Slots(
         [*map(part, slots.actions)], [*map(part, slots.observations)], *map(part, slots[2:])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, Generic
 
 from gymnasium.spaces import Box
@@ -15,16 +15,15 @@ from envserver.worker.groups.group import Actions, Results
 
 
 class Frames(abc.ABC, Generic[Actions, Results]):
-    """A command for n of the rows uses the first n positions of each slot."""
+    """A worker's rows of the session's frames."""
 
-    def __init__(self, slots: Slots, observations: Tree, actions: Tree, lock_step: bool) -> None:
-        """With `lock_step`, the slots are the worker's rows of the session's frames."""
-        self._lock_step = lock_step
+    def __init__(self, slots: Slots, observations: Tree, actions: Tree) -> None:
         self._slots = slots
         self._observations = observations
         self._actions = actions
         self._all_rows = range(len(slots.rewards.rows))
         self.reward_space: Box | None = None  # Set where a vector's rewards may be arrays.
+        self.may_tabulate = True  # The public protocol has no table for a single environment.
 
     @abc.abstractmethod
     def read(self, side: bytes) -> tuple[Sequence[int], Actions]:
@@ -35,13 +34,13 @@ class Frames(abc.ABC, Generic[Actions, Results]):
         """Returns the side message."""
 
     @abc.abstractmethod
-    def last_step(self) -> Iterable[tuple[int, Any, Any, Any]]:
-        """For each environment that was last written: the row, the reward and the two flags."""
+    def outcome_of(self, row: int) -> tuple[Any, Any, Any]:
+        """The reward and the two flags that were last written."""
 
 
 def check_rows(rows: Any, all_rows: range) -> Sequence[int]:
     """The rows that a command names. None named means all."""
-    if type(rows) is list and rows in ([], list(all_rows)):
+    if type(rows) is list and (not rows or rows == list(all_rows)):
         return all_rows
     if (
         type(rows) is not list

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from envserver.worker.errors import RefusedError
@@ -23,6 +23,6 @@ class MultiAgentFrames(Frames[Any, Report]):
         side["info"] = side.pop("infos")
         return pack_side(side)
 
-    def last_step(self) -> Iterable[tuple[int, Any, Any, Any]]:
+    def outcome_of(self, row: int) -> tuple[Any, Any, Any]:
         """Watchers see the rewards of all agents together."""
-        return [(0, [*self._last["rewards"].values()], not self._last["agents"], False)]
+        return [*self._last["rewards"].values()], not self._last["agents"], False

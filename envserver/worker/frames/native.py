@@ -7,37 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from envserver.core import compiled
 from envserver.wire.frames.codecs import SCALAR_TAGS, Transition
-from envserver.wire.frames.layout import Slots
-from envserver.wire.frames.tree import Tree
 from envserver.worker.errors import UnsendableError
 from envserver.worker.frames.batched import BatchedFrames
 from envserver.worker.frames.side_messages import pack_side
 
 
 class NativeFrames(BatchedFrames[Any, Transition]):
-    def __init__(self, slots: Slots, observations: Tree, actions: Tree, lock_step: bool) -> None:
-        super().__init__(slots, observations, actions, lock_step)
-        if compiled and observations.fixed and not observations.nested:
-            writer = compiled.BatchWriter(slots.result_arrays(), slots.rewards.tag, SCALAR_TAGS)
-            self.write_plain = writer.write
-
     def read(self, side: bytes) -> tuple[Sequence[int], Any]:
         rows, columns = self._read_columns(side)
         return rows, self._actions.join(columns) if self._actions.nested else columns[0]
 
     def write(self, rows: Sequence[int], results: Transition) -> bytes:
-        *_, infos = results
+        observations, rewards, terminated, truncated, infos = results
         side: dict[str, Any] = {"batched_infos": infos} if infos else {}
-        if not (self.write_plain and self.write_plain(results)):
-            self._write_batches(rows, results, side)
-        return pack_side(side) if side else b""
-
-    def _write_batches(
-        self, rows: Sequence[int], results: Transition, side: dict[str, Any]
-    ) -> None:
-        observations, rewards, terminated, truncated, _ = results
         slots = self._slots
         self._write_observations(observations, side)
         slots.terminated.rows[:] = terminated
@@ -47,7 +30,8 @@ class NativeFrames(BatchedFrames[Any, Transition]):
             rewards = side["rewards"].reshape(len(rows), -1).sum(1)  # For watchers.
         slots.rewards.rows[...] = rewards
         if type(rewards) is np.ndarray:
-            slots.rewards.tag[0] = SCALAR_TAGS.get(rewards.dtype.type, SCALAR_TAGS[np.float64])
+            slots.rewards.tags[0] = SCALAR_TAGS.get(rewards.dtype.type, SCALAR_TAGS[np.float64])
+        return pack_side(side) if side else b""
 
     def _write_observations(self, observations: Any, side: dict[str, Any]) -> None:
         tree = self._observations

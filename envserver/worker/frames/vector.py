@@ -9,14 +9,15 @@ import numpy as np
 from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
+from envserver.core import compiled
 from envserver.wire.encoding.info_table import tabulate
 from envserver.wire.frames.codecs import Transition
 from envserver.wire.frames.layout import Slots
+from envserver.wire.frames.rows import as_index
 from envserver.wire.frames.tree import Leaf, Tree
 from envserver.worker.errors import UnsendableError
 from envserver.worker.frames.batched import BatchedFrames
 from envserver.worker.frames.infos import TablePacker
-from envserver.worker.frames.row_writer import row_writer
 from envserver.worker.frames.side_messages import pack_side
 from envserver.worker.groups.vector import Outcome
 
@@ -25,10 +26,16 @@ _STACK_BYTES = 4096
 
 
 class VectorFrames(BatchedFrames[Iterable[Any], Outcome]):
-    def __init__(self, slots: Slots, observations: Tree, actions: Tree, lock_step: bool) -> None:
-        super().__init__(slots, observations, actions, lock_step)
-        self.tables = TablePacker()
-        self.write_plain = row_writer(slots, observations)
+    def __init__(self, slots: Slots, observations: Tree, actions: Tree) -> None:
+        super().__init__(slots, observations, actions)
+        self._tables = TablePacker()
+        # It declines unusual results. NumPy's conversions would cost as much as a cheap step.
+        self._write_in_core = None
+        if compiled and observations.fixed:
+            *leaves, rewards, terminated, truncated = slots.result_arrays()
+            paths = [leaf.path for leaf in observations.leaves]
+            writer = compiled.RowWriter(paths, leaves, rewards, terminated, truncated)
+            self._write_in_core = writer.write
 
     def read(self, side: bytes) -> tuple[Sequence[int], Iterable[Any]]:
         rows, columns = self._read_columns(side)
@@ -39,10 +46,10 @@ class VectorFrames(BatchedFrames[Iterable[Any], Outcome]):
     def write(self, rows: Sequence[int], results: Outcome) -> bytes:
         transitions, finals = results
         side: dict[str, Any] = {}
-        if not (self.write_plain and self.write_plain(transitions)):
+        if not (self._write_in_core and self._write_in_core(rows, transitions)):
             side = self._write_rows(rows, transitions)
         alone = not (side or finals)
-        if alone and (packed := self.tables.pack(transitions)) is not None:
+        if alone and (packed := self._tables.pack(transitions)) is not None:
             return packed
         infos = [each[4] for each in transitions]
         _require_dicts(rows, infos)
@@ -64,7 +71,7 @@ class VectorFrames(BatchedFrames[Iterable[Any], Outcome]):
             if slot is None:
                 side.setdefault("leaves", {})[index] = list(column)
             else:
-                _stack(leaf, rows, column, slot.rows[: len(rows)])
+                _stack(leaf, rows, column, slot.rows)
         if self.reward_space is not None and any(np.size(each) > 1 for each in rewards):
             side["rewards"] = _vector_rewards(self.reward_space, rows, rewards)
             rewards = side["rewards"].reshape(len(rows), -1).sum(1)  # For watchers.
@@ -91,26 +98,24 @@ def _pick(leaf: Leaf, rows: Sequence[int], observations: Sequence[Any]) -> list[
 
 
 def _stack(leaf: Leaf, rows: Sequence[int], column: Sequence[Any], out: NDArray[Any]) -> None:
-    """Batch as `np.stack(column, out=out)` does, but name whatever does not fit."""
-    if out.nbytes <= _STACK_BYTES * len(rows):
+    """Batch into these rows as `np.stack` would, but name whatever does not fit."""
+    if out.nbytes <= _STACK_BYTES * len(out):
         try:
             stacked = np.array(column)
         except ValueError:  # Their shapes differ.
             pass
         else:
-            if stacked.shape == out.shape and stacked.dtype == out.dtype:
-                out[...] = stacked
+            if stacked.shape == (len(rows), *leaf.shape) and stacked.dtype == out.dtype:
+                out[as_index(rows)] = stacked
                 return
     for position, row in enumerate(rows):
         try:
             value = np.asarray(column[position])
             if value.shape != leaf.shape:
                 raise ValueError(f"its shape is {value.shape} and not {leaf.shape}")
-            out[position, ...] = value
+            out[row, ...] = value
             # NumPy would refuse int64 for uint8 outright, but SB3 takes it and grid worlds give it.
-            if not (
-                np.can_cast(value.dtype, out.dtype, "same_kind") or (out[position] == value).all()
-            ):
+            if not (np.can_cast(value.dtype, out.dtype, "same_kind") or (out[row] == value).all()):
                 raise ValueError(f"{out.dtype} cannot hold its values")
         except (OverflowError, TypeError, ValueError) as error:
             name = leaf.name("observation")
@@ -130,10 +135,10 @@ def _vector_rewards(space: Box, rows: Sequence[int], rewards: Sequence[Any]) -> 
 
 def _fill(name: str, rows: Sequence[int], column: Sequence[Any], out: NDArray[Any]) -> None:
     try:
-        out[: len(rows)] = column
+        out[as_index(rows)] = column
     except (TypeError, ValueError):
         for position, row in enumerate(rows):
             try:
-                out[position] = np.asarray(column[position]).item()  # Shape (1,) is common.
+                out[row] = np.asarray(column[position]).item()  # Shape (1,) is common.
             except (TypeError, ValueError) as error:
                 raise UnsendableError(row, f"returned a {name} that is not one number") from error

@@ -65,7 +65,10 @@ class Group(abc.ABC, Generic[Actions, Results]):
         self, rows: Sequence[int], function: Callable[[Any, Any], Any], arguments: list[Any]
     ) -> list[Any]:
         """`function(env, argument)` for each row and its argument."""
-        return [function(self.envs[row], arguments[at]) for at, row in enumerate(self._each(rows))]
+        return [
+            function(self.envs[row], each)
+            for row, each in zip(self._each(rows), arguments, strict=True)
+        ]
 
     def recover(self, cause: str, observations: list[Any], seeds: list[Any], restarts: int) -> None:
         self.state.recover(cause, observations, seeds, restarts)

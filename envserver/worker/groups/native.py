@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,38 +47,33 @@ class NativeGroup(Group[Any, Transition]):
         seed = state.begin_reset(0, _one_seed(seeds))
         observations, infos = self.envs[0].reset(seed=seed, options=options[0])
         state.finish_reset(rows)
-        for pending in (state.owed, state.seeds, state.just_reset):
+        for pending in (state.unreported, state.seeds, state.just_reset):
             pending.clear()
         return observations, 0.0, False, False, infos
 
     def step(self, rows: Sequence[int], actions: Any) -> Transition:
         self._require_all(rows, "step")
         state = self.state
-        if not any(self.obstacles):
+        if not (state.unstarted or state.unreported):
             batch: Transition = self.envs[0].step(actions)
             return batch
-        if state.owed:
+        if state.unreported:
             return self._report_failure()
         if not state.ended or self._plan.autoreset != pb.Vector.NEXT_STEP:
             raise RefusedError("the environments have not been reset; reset them before this step")
         return self.reset(rows, [None], [None])
 
-    @property
-    def obstacles(self) -> list[Sized]:
-        """While both are empty, a step is the vector's own."""
-        return [self.state.unstarted, self.state.owed]
-
     def _report_failure(self) -> Transition:
         if self._plan.autoreset == pb.Vector.SAME_STEP:
             raise RefusedError("a same-step native vector cannot go on after a restart; reset it")
-        owed = [self.state.owed.pop(row) for row in self.rows]
+        unreported = [self.state.unreported.pop(row) for row in self.rows]
         self.state.ended.update(self.rows)
-        space, count = self.spaces(0)[0], len(owed)
+        space, count = self.spaces(0)[0], len(unreported)
         out: Any = create_empty_array(space, count)
-        observations = concatenate(space, [each[0] for each in owed], out)
-        causes = np.array([each[4]["env_failure"] for each in owed], object)
+        observations = concatenate(space, [each[0] for each in unreported], out)
+        causes = np.array([each[4]["env_failure"] for each in unreported], object)
         infos = {"env_failure": causes, "_env_failure": np.ones(count, np.bool_)}
-        return observations, *owed[0][1:4], infos
+        return observations, *unreported[0][1:4], infos
 
     def _require_all(self, rows: Sequence[int], verb: str) -> None:
         if rows != self.rows:

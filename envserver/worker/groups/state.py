@@ -17,8 +17,7 @@ class GroupState:
 
     unstarted: set[int] = field(default_factory=set)  # Never reset.
     ended: set[int] = field(default_factory=set)  # The episode is over, and awaits its reset.
-    owed: dict[int, Transition] = field(default_factory=dict)  # To report in place of a step.
-    finals: dict[int, list[Any]] = field(default_factory=dict)  # From before a same-step reset.
+    unreported: dict[int, Transition] = field(default_factory=dict)  # In place of a step.
     seeds: dict[int, int] = field(default_factory=dict)  # For a reset that brings no seed.
     just_reset: list[int] = field(default_factory=list)  # Their spaces may have changed.
     resetting: bool = False  # It stays set if the reset raises.
@@ -41,7 +40,7 @@ class GroupState:
     ) -> None:
         """Take over from a worker that failed: cut its episodes short, and start different ones."""
         for row, (observation, seed) in enumerate(zip(observations, seeds, strict=True)):
-            self.owed[row] = (observation, 0.0, False, True, {"env_failure": cause})
+            self.unreported[row] = (observation, 0.0, False, True, {"env_failure": cause})
             if seed is not None:
                 self.seeds[row] = _fresh_seed(seed, restarts)
 
@@ -50,7 +49,7 @@ class GroupState:
         if unreported is None:
             self.ended.add(row)
         else:
-            self.owed[row] = unreported
+            self.unreported[row] = unreported
 
 
 def _fresh_seed(seed: int, restarts: int) -> int:

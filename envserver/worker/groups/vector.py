@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,51 +25,33 @@ class VectorGroup(Group[Iterable[Any], Outcome]):
         transitions = []
         for position, row in enumerate(self._each(rows)):
             transitions.append(self.reset_row(row, seeds[position], options[position]))
-            self.state.owed.pop(row, None)
+            self.state.unreported.pop(row, None)
         return transitions, {}
 
     def step(self, rows: Sequence[int], actions: Iterable[Any]) -> Outcome:
         state = self.state
-        envs, running, ended, owed = self.envs, self._running, state.ended, state.owed
+        envs, running, ended, unreported = self.envs, self._running, state.ended, state.unreported
         if state.unstarted or (ended and self._plan.autoreset == DISABLED):
             self._require_steppable(rows)
-        state.finals.clear()
         transitions: list[Transition] = []
+        finals: Finals = {}
         for row, action in zip(rows, actions):  # noqa: B905 (frames have checked, and `strict` is slow)
             running[0] = row + 1
             if row in ended:
                 transitions.append(self.reset_row(row))
                 continue
-            result = owed.pop(row) if row in owed else envs[row].step(action)
-            _, _, terminated, truncated, _ = result
-            transitions.append(self.follow_step(row, result) if terminated or truncated else result)
+            result = unreported.pop(row) if row in unreported else envs[row].step(action)
+            observation, reward, terminated, truncated, info = result
+            if terminated or truncated:
+                if self._plan.autoreset != SAME_STEP:
+                    ended.add(row)
+                else:  # The environment may write its next observation into the same buffer.
+                    finals[len(transitions)] = [_copy(observation), _copy(info)]
+                    observation, _, _, _, info = self.reset_row(row, unreported=result)
+                    result = observation, reward, terminated, truncated, info
+            transitions.append(result)
         running[0] = 0
-        return transitions, self.take_finals(rows) if state.finals else {}
-
-    def follow_step(self, row: int, transition: Transition) -> Transition:
-        """What to report for it, given that it may have ended the episode."""
-        observation, reward, terminated, truncated, info = transition
-        if not (terminated or truncated):
-            return transition
-        if self._plan.autoreset != SAME_STEP:
-            self.state.ended.add(row)
-            return transition
-        # The environment may write its next observation into the same buffer.
-        self.state.finals[row] = [_copy(observation), _copy(info)]
-        observation, _, _, _, info = self.reset_row(row, unreported=transition)
-        return observation, reward, terminated, truncated, info
-
-    def take_finals(self, rows: Sequence[int]) -> Finals:
-        finals = {rows.index(row): final for row, final in self.state.finals.items()}
-        self.state.finals.clear()
-        return finals
-
-    @property
-    def obstacles(self) -> list[Sized]:
-        """While all these are empty, a step needs no check and has nothing old to report."""
-        state = self.state
-        always: list[Sized] = [state.unstarted, state.owed, state.finals]
-        return [*always, state.ended] if self._plan.autoreset == DISABLED else always
+        return transitions, finals
 
     def _require_steppable(self, rows: Sequence[int]) -> None:
         state = self.state
@@ -77,7 +59,7 @@ class VectorGroup(Group[Iterable[Any], Outcome]):
             env = f"environment {self._plan.first_env + row}"
             if row in state.ended and self._plan.autoreset == DISABLED:
                 raise RefusedError(f"{env} has ended its episode and autoreset is off; reset it")
-            if row in state.unstarted and row not in state.ended and row not in state.owed:
+            if row in state.unstarted and row not in state.ended and row not in state.unreported:
                 raise RefusedError(f"{env} has not been reset yet; reset it before the first step")
 
 

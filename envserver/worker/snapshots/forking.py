@@ -18,10 +18,11 @@ from typing import Any, NamedTuple
 
 from envserver.link.descriptors import send_message
 from envserver.link.inheritance import Descriptors, receive_job
+from envserver.link.kernel import kernel
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.plan import MARK_VARIABLE
 from envserver.worker.errors import RefusedError
-from envserver.worker.identity import set_mark, set_process_name
+from envserver.worker.identity import set_mark
 from envserver.worker.snapshots import outside_state
 
 _fork_holding_gil = ctypes.PyDLL(None, use_errno=True).fork
@@ -64,11 +65,11 @@ class Snapshots:
         outcome = self._wait()
         outside_state.reopen_at(positions)
         outside_state.map_again(shared_memory)
-        set_process_name("env-worker")
+        kernel.set_process_name("env-worker")
         return outcome
 
     def _wait(self) -> Outcome:
-        set_process_name("env-snapshot")
+        kernel.set_process_name("env-snapshot")
         while True:
             job, descriptors = self._receive(block=True)
             if "plan" in descriptors:

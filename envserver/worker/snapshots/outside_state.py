@@ -13,10 +13,9 @@ import stat
 import threading
 import time
 from collections.abc import Collection
-from pathlib import Path
 
+from envserver.link.kernel import kernel
 from envserver.worker.errors import RefusedError
-from envserver.worker.snapshots.shared_mappings import shared_mappings
 
 # They hold nothing of a simulation: pygame's sound and timers, and an allocator's housekeeping.
 _HARMLESS_THREADS = ("SDL", "jemalloc_bg")
@@ -27,7 +26,7 @@ _MAP_FIXED = 0x10
 _MESA = re.compile(r"llvmpipe|:disk\$|mesa_shader_cache")
 _MESA_HINT = "; set LP_NUM_THREADS=0 and MESA_SHADER_CACHE_DISABLE=true, or render later"
 
-_strangers: set[str] = set()  # Processes known not to be helpers.
+_strangers: set[int] = set()  # Processes known not to be helpers.
 
 
 def refusal(what: str) -> RefusedError:
@@ -42,10 +41,9 @@ def read_positions(own: Collection[int]) -> dict[int, int]:
     """
     positions = {}
     outputs = {_identity(each) for each in (0, 1, 2)}
-    for descriptor in {*map(int, os.listdir("/proc/self/fd"))}.difference(own):  # noqa: PTH208
-        if (identity := _identity(descriptor)) is None or identity in outputs:
+    for descriptor, name in kernel.descriptors().items():
+        if descriptor in own or _identity(descriptor) in outputs:
             continue
-        name = str(Path(f"/proc/self/fd/{descriptor}").readlink())
         if name.startswith("/memfd:envserver "):  # A mapping of the link keeps a descriptor too.
             continue
         kind = stat.S_IFMT(os.fstat(descriptor).st_mode)
@@ -74,7 +72,7 @@ def _leads_to_kernel(descriptor: int) -> bool:
 def _identity(descriptor: int) -> tuple[int, int] | None:
     try:
         found = os.fstat(descriptor)
-    except OSError:  # The listing's own has been closed.
+    except OSError:  # It is closed.
         return None
     return found.st_dev, found.st_ino
 
@@ -82,7 +80,7 @@ def _identity(descriptor: int) -> tuple[int, int] | None:
 def reopen_at(positions: dict[int, int]) -> None:
     """Give each descriptor a position of its own, which after a fork it shares."""
     for descriptor, position in positions.items():
-        own = os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)
+        own = kernel.reopen(descriptor)
         os.lseek(own, position, os.SEEK_SET)
         os.dup2(own, descriptor, inheritable=os.get_inheritable(descriptor))
         os.close(own)
@@ -94,7 +92,7 @@ def read_shared_memory() -> dict[int, bytes]:
     Only a helper process could share that, and there is none. Any other shared memory is refused.
     """
     contents = {}
-    for start, end, name in shared_mappings():
+    for start, end, name in kernel.shared_mappings():
         if name == _ANONYMOUS:
             contents[start] = ctypes.string_at(start, end - start)
         elif not name.startswith(b"/memfd:envserver "):
@@ -119,14 +117,13 @@ def require_no_helpers(snapshots: frozenset[int]) -> None:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
         return
-    running = set(filter(str.isdigit, os.listdir("/proc")))  # noqa: PTH208
+    running = kernel.processes()
     _strangers.intersection_update(running)
-    for pid in running - _strangers - {*map(str, snapshots)}:
+    for pid in running - _strangers - snapshots:
         with contextlib.suppress(OSError):
-            name, _, rest = _read(f"/proc/{pid}/stat").rpartition(")")
-            state, parent = rest.split()[:2]
-            if int(parent) == os.getpid() and state != "Z":
-                raise refusal(f"a helper process ({name.partition('(')[2]}, pid {pid})")
+            parent, name = kernel.parent_and_name(pid)
+            if parent == os.getpid():
+                raise refusal(f"a helper process ({name}, pid {pid})")
             _strangers.add(pid)
 
 
@@ -147,14 +144,5 @@ def require_no_threads() -> None:
 
 
 def _other_thread() -> str | None:
-    for thread in {*os.listdir("/proc/self/task")} - {str(os.getpid())}:  # noqa: PTH208
-        with contextlib.suppress(OSError):
-            name = _read(f"/proc/self/task/{thread}/comm").strip()
-            if not name.startswith(_HARMLESS_THREADS):
-                return name
-    return None
-
-
-def _read(path: str) -> str:
-    """The kernel cuts a name at 15 bytes, even in the middle of a character."""
-    return Path(path).read_text("utf-8", "replace")
+    names = (name for name, _ in kernel.threads())
+    return next((name for name in names if not name.startswith(_HARMLESS_THREADS)), None)

@@ -15,7 +15,7 @@ import numpy as np
 from envserver.link.block import DRAWING, ROW, VIEW_ASKED, WATCHED
 from envserver.link.ends import Link
 from envserver.link.mailbox import fence
-from envserver.link.turns import LOCK_RESET, LOCK_STEP, SIDE, STEP
+from envserver.link.turns import DONE, RESET, STEP
 from envserver.text.escaping import one_line
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.plan import Plan
@@ -52,15 +52,14 @@ class WatchResponder:
         self._rest_until = 0.0
         self._warm: set[int] = set()  # Rows that have had a picture.
 
-    def follow(self, turn: int, answer: int, command: pb.Command | None) -> None:
+    def follow(self, turn: int, answer: int) -> None:
         """Call after each command, while somebody watches."""
         self._catch_up()
         self._drawn.clear()
         totals = self._totals
-        if turn in (LOCK_STEP, STEP) and answer == SIDE:
-            commands = self._commands
-            frames = commands.session_frames if turn == LOCK_STEP else commands.own_frames
-            for row, reward, terminated, truncated in frames.last_step():
+        if turn == STEP and answer == DONE:
+            for row in self._commands.last_rows:
+                reward, terminated, truncated = self._commands.frames.outcome_of(row)
                 try:
                     totals[row] += float(reward if type(reward) is float else np.sum(reward))
                     over = bool(terminated or truncated)
@@ -70,10 +69,8 @@ class WatchResponder:
                     if not math.isnan(totals[row]):
                         self._ended.append((self._plan.first_env + row, totals[row]))
                     totals[row] = 0.0
-        elif turn == LOCK_RESET:
-            totals[:] = [0.0] * len(totals)
-        elif command is not None and command.HasField("reset"):
-            for row in {*range(len(totals))}.intersection(command.reset.rows or range(len(totals))):
+        elif turn == RESET:
+            for row in self._commands.last_rows:
                 totals[row] = 0.0
         if self._words[VIEW_ASKED]:
             self.answer()
@@ -120,7 +117,7 @@ class WatchResponder:
             view = pb.View(excuse=f"It cannot be drawn: {why}")
         self._words[DRAWING] = self._words[ROW] = 0
         self._drawn.add(look.row)
-        if self._turns.turn(self._plan.worker) & 1:  # The client has been kept waiting.
+        if self._turns.has_turn(self._plan.worker):  # The client has been kept waiting.
             self._rest_until = start + seconds_taken() / _SHARE_OF_TIME
         if look.row not in self._warm and not view.HasField("excuse"):
             # A first picture imports and sets up the renderer, and says nothing of the next.

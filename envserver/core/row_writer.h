@@ -1,38 +1,10 @@
-// A vector's arrays: whole batches at the client, and one environment's rows at a time in a worker.
+// A vector's usual results into their rows. envserver/worker/frames/vector.py writes any others.
 #pragma once
 
 #include "slot.h"
 
 namespace envserver::core {
 
-// The twin of envserver/wire/frames/columns.py.
-class Columns {
- public:
-  static constexpr std::size_t kArguments = 1;  // arrays
-
-  explicit Columns(const Items& given) : slots_(to_slots(given[0])) {}
-
-  Object fill(PyObject* given, PyObject* first, PyObject* total) {
-    const Items batches(given);
-    require(batches.size() == slots_.size(), "a batch for each array");
-    for (std::size_t i = 0; i < slots_.size(); ++i) {
-      if (!slots_[i].put_rows(batches[i], to_size(first), to_size(total))) return boolean(false);
-    }
-    return boolean(true);
-  }
-
-  Object copies() {
-    Object made(PyList_New(static_cast<Py_ssize_t>(slots_.size())));
-    for (std::size_t i = 0; i < slots_.size(); ++i)
-      PyList_SET_ITEM(+made, i, slots_[i].copy().release());
-    return made;
-  }
-
- private:
-  std::vector<Slot> slots_;
-};
-
-// The twin of envserver/worker/frames/row_writer.py.
 class RowWriter {
  public:
   static constexpr std::size_t kArguments = 5;  // paths, observations, rewards, two flags
@@ -50,12 +22,14 @@ class RowWriter {
     for (const Slot& slot : observations_) count_ = std::min(count_, slot.count());
   }
 
-  Object write(PyObject* given) {
+  // Writes all of each transition but its info, or returns False.
+  Object write(PyObject* rows, PyObject* given) {
     const Items transitions(given);
-    require(transitions.size() <= count_, "a row for each transition");
-    for (std::size_t row = 0; row < transitions.size(); ++row) {
-      if (!is_transition(transitions[row])) return boolean(false);
-      const Items values(transitions[row]);
+    for (std::size_t at = 0; at < transitions.size(); ++at) {
+      const std::size_t row = to_size(Object(PySequence_GetItem(rows, Py_ssize_t(at))));
+      require(row < count_, "a row for each transition");
+      if (!is_transition(transitions[at])) return boolean(false);
+      const Items values(transitions[at]);
       if (!put_observation(row, values[0]) || !put_reward(row, values[1]) ||
           !put_flag(terminated_, row, values[2]) || !put_flag(truncated_, row, values[3]))
         return boolean(false);
@@ -113,41 +87,6 @@ class RowWriter {
   std::vector<Slot> observations_;
   Slot rewards_, terminated_, truncated_;
   std::size_t count_;
-};
-
-// Does what `NativeFrames` does with all of a transition but its infos, or returns False.
-class BatchWriter {
- public:
-  // the four results, the rewards' tag, each type's tag
-  static constexpr std::size_t kArguments = 3;
-
-  explicit BatchWriter(const Items& given)
-      : slots_(to_slots(given[0])), reward_tag_(given[1]), tags_(Object::borrow(given[2])) {
-    require(slots_.size() == 4 && PyDict_Check(tags_), "four arrays, and a dict");
-  }
-
-  Object write(PyObject* transition) {
-    if (!is_transition(transition)) return boolean(false);
-    const Items batches(transition);
-    const auto put = [&](std::size_t i) {
-      return slots_[i].put_rows(batches[i], 0, slots_[i].count());
-    };
-    return boolean(put(0) && put_rewards(batches[1]) && put(2) && put(3));
-  }
-
- private:
-  bool put_rewards(PyObject* rewards) const {
-    if (!PyArray_CheckExact(rewards)) return false;
-    auto* type = reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(rewards))->typeobj);
-    PyObject* tag = PyDict_GetItem(tags_, type);
-    if (!tag || !slots_[1].put_cast(rewards)) return false;
-    *reward_tag_ = to_size(tag);
-    return true;
-  }
-
-  std::vector<Slot> slots_;
-  First<std::uint8_t> reward_tag_;
-  Object tags_;
 };
 
 }  // namespace envserver::core

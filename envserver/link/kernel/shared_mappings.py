@@ -8,7 +8,9 @@ import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
+
+from envserver.link.kernel.portable import Mapping
 
 _LINE = re.compile(rb" rw.s \S+ \S+ \S+ +(.*)")
 
@@ -18,12 +20,6 @@ _QUERY = struct.Struct("5Q40xI4xQ8x")
 _REQUEST = 0xC0686611
 _NEXT_SHARED_AND_WRITABLE = 0x1B
 _MOST_NAME_BYTES = 4096
-
-
-class Mapping(NamedTuple):
-    start: int
-    end: int
-    name: bytes
 
 
 def shared_mappings() -> list[Mapping]:

@@ -1,7 +1,7 @@
 """Keeps a child away from the terminal's signals, and in its parent's scheduling group.
 
 `setsid` would do the first. But where Linux groups processes by their terminal session, it would
-undo the second, and a yield hands a core over only within a group. wire/spinner.py relies on that.
+undo the second, and a yield hands a core over only within a group. core/spinner.h relies on that.
 """
 
 from __future__ import annotations

@@ -1,0 +1,27 @@
+"""What all the sessions of one host share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from envserver.host.counters import Counters
+from envserver.host.quotas import Quota
+from envserver.host.snapshots import Snapshots
+from envserver.host.starter import WorkerStarter
+from envserver.wire import envserver_pb2 as pb
+from envserver.wire.plan import Plan
+
+
+@dataclass(kw_only=True)
+class Host:
+    plans: dict[str, Plan]  # For one environment of each offer, by name.
+    starter: WorkerStarter
+    snapshots: Snapshots
+    envs: Quota
+    workers: Quota
+    cpus: int
+    max_message: int
+    renderable: bool = False
+    debug: bool = False
+    environments: dict[str, pb.Environment] = field(default_factory=dict)  # From the trials.
+    counters: Counters = field(default_factory=Counters)
