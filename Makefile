@@ -131,8 +131,8 @@ $(FUZZ_TARGETS:%=build/fuzz/%): cpp
 	mkdir -p build/fuzz
 	clang++ -std=c++20 -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 		-DNDEBUG -DMSGPACK_NO_BOOST -DFUZZ_TARGET=read_$(@F) -Icpp_client/client/include \
-		-Icpp_client/client/src -Ibuild/cpp/client fuzz/fuzz_cpp.cc \
-		$(addprefix cpp_client/client/src/,array.cc layout.cc socket_parser.cc space.cc value.cc \
+		-Icpp_client/client/src -Ienvserver/core -Ibuild/cpp/client fuzz/fuzz_cpp.cc \
+		$(addprefix cpp_client/client/src/,array.cc layout.cc packets.cc space.cc value.cc \
 		values.cc) build/cpp/client/envserver.pb.cc -lprotobuf -o $@
 
 $(BIN)/python:

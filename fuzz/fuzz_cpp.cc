@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "layout.h"
-#include "socket_parser.h"
+#include "packets.h"
 #include "values.h"
 
 namespace agentclient {
@@ -24,45 +24,38 @@ void read_layout(std::string_view data) {
   std::vector<std::optional<Slot>> slots = layout.observations;
   slots.insert(slots.end(), {layout.rewards, layout.terminated, layout.truncated});
   for (const auto& slot : slots) {
-    if (slot) std::ranges::fill(slot->row(frame, kRows - 1), std::byte{1});
+    if (slot) std::ranges::fill(slot->rows(frame, kRows - 1), std::byte{1});
   }
 }
 
-// The messages among `data` and then filler, if so many bytes arrive at once. The frame comes last.
-std::vector<std::string> messages_in(std::string_view data, std::size_t frame_size,
-                                     std::size_t at_once) {
-  std::string frame(frame_size, '\0');
-  SocketParser parser(std::as_writable_bytes(std::span(frame)), 2 * SocketParser::kBufferBytes);
-  const auto arrive = [&](std::string_view bytes, std::size_t most) {
-    const std::span<std::byte> space = parser.space();
-    const auto size =
-        bytes.copy(reinterpret_cast<char*>(space.data()), std::min(most, space.size()));
-    if (size == 0) std::abort();  // A read into no space would look like the connection's end.
-    parser.advance(size);
-    return size;
-  };
-  std::vector<std::string> found;
+// The result frame and the answers of two workers, if so many bytes arrive at once.
+std::string packets_in(std::string_view data, std::size_t at_once) {
+  pb::Layout message;
+  message.mutable_rewards()->set_dtype("float64");
+  message.mutable_terminated()->set_dtype("bool");
+  message.mutable_truncated()->set_dtype("bool");
+  message.set_result_size(16);
+  Environment environment;
+  environment.observation_space.kind = environment.action_space.kind = Space::Kind::kTuple;
+  std::string frame(16, '\0');
+  Packets packets({message, environment, kRows, kMostBytes},
+                  {{}, std::as_writable_bytes(std::span(frame))}, {1, 1}, kMostBytes);
+  packets.write(core::kReset, false, {"", ""});
   try {
-    while (!data.empty()) data.remove_prefix(arrive(data, at_once));
-    // Inputs are short, so filler completes a large message.
-    static const std::string filler(SocketParser::kBufferBytes / 2, '\xFF');
-    while (parser.is_within_body()) arrive(filler, 1000 * at_once);
+    for (std::size_t at = 0; at < data.size(); at += at_once)
+      packets.feed(std::as_bytes(std::span(data.substr(at, at_once))));
   } catch (const std::invalid_argument&) {
   }
-  for (const Message& each : parser.messages)
-    found.push_back(each.has_frame ? each.rest + "f" : each.rest);
-  found.push_back(frame);
+  std::string found = frame;
+  for (const auto& answer : packets.answers) found += answer ? answer->message : "none";
   return found;
 }
 
-// The first byte chooses a small or a large frame, and the second how the rest is divided.
+// The first byte chooses how the rest is divided.
 void read_socket(std::string_view data) {
-  if (data.size() < 2) return;
-  const std::size_t frame_size = data[0] & 1 ? SocketParser::kBufferBytes + 8 : 8;
-  const std::size_t at_once = 1 + static_cast<std::uint8_t>(data[1]);
-  data.remove_prefix(2);
-  if (messages_in(data, frame_size, at_once) != messages_in(data, frame_size, 1 << 20))
-    std::abort();
+  if (data.empty()) return;
+  const std::size_t at_once = 1 + static_cast<std::uint8_t>(data[0]);
+  if (packets_in(data.substr(1), at_once) != packets_in(data.substr(1), 1 << 20)) std::abort();
 }
 
 }  // namespace agentclient

@@ -23,15 +23,15 @@ target_link_libraries(protocol PUBLIC gRPC::grpc++ protobuf::libprotobuf)
 
 set(client_sources
     src/actions.cc src/addresses.cc src/connection.cc src/cpus.cc src/driver.cc src/fleet.cc
-    src/grpc_call.cc src/layout.cc src/placement.cc src/recovery.cc src/relayed_link.cc
-    src/results.cc src/session.cc src/shared_link.cc src/snapshot.cc src/socket_parser.cc
-    src/step_socket.cc src/stream.cc src/tcp.cc src/tls.cc src/values.cc src/vector_env.cc
-    src/waiting.cc)
+    src/grpc_call.cc src/layout.cc src/packets.cc src/placement.cc src/recovery.cc src/results.cc
+    src/session.cc src/shared_link.cc src/snapshot.cc src/step_socket.cc src/stream.cc src/tcp.cc
+    src/tls.cc src/values.cc src/vector_env.cc src/waiting.cc)
+set(client_definitions MSGPACK_NO_BOOST AGENTCLIENT_VERSION="${PROJECT_VERSION}")
 # The link has one source, which envserver's Python extension compiles too.
 set(core ${PROJECT_SOURCE_DIR}/../envserver/core)
 add_library(client STATIC ${client_sources})
 target_include_directories(client SYSTEM PRIVATE ${MSGPACK_INCLUDE_DIR} ${core})
-target_compile_definitions(client PRIVATE MSGPACK_NO_BOOST)
+target_compile_definitions(client PRIVATE ${client_definitions})
 target_link_libraries(client PUBLIC data PRIVATE protocol OpenSSL::SSL)
 
 foreach(target data protocol client)
@@ -48,11 +48,11 @@ if(AGENTCLIENT_TESTS)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
   add_executable(client_tests EXCLUDE_FROM_ALL ${data_sources} ${client_sources}
                  tests/bad_server_test.cc tests/cpus_test.cc tests/odd_envs_test.cc
-                 tests/session_test.cc tests/snapshot_test.cc tests/step_socket_test.cc
-                 tests/values_test.cc)
+                 tests/session_test.cc tests/snapshot_test.cc tests/spinner_test.cc
+                 tests/step_socket_test.cc tests/values_test.cc)
   target_include_directories(client_tests PRIVATE include src)
   target_include_directories(client_tests SYSTEM PRIVATE ${MSGPACK_INCLUDE_DIR} ${core})
-  target_compile_definitions(client_tests PRIVATE MSGPACK_NO_BOOST _GLIBCXX_ASSERTIONS)
+  target_compile_definitions(client_tests PRIVATE ${client_definitions} _GLIBCXX_ASSERTIONS)
   target_compile_options(client_tests PRIVATE -O0 -g1 ${sanitizers})
   target_link_options(client_tests PRIVATE ${sanitizers})
   target_link_libraries(client_tests PRIVATE protocol OpenSSL::SSL GTest::gtest_main)

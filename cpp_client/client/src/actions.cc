@@ -1,10 +1,37 @@
 #include "actions.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "values.h"
 
 namespace agentclient {
+
+std::vector<std::uint32_t> Share::rows() const {
+  std::vector<std::uint32_t> rows;
+  if (std::ssize(envs) == worker->num_envs) return rows;
+  for (const int env : envs) rows.push_back(env - worker->first_env);
+  return rows;
+}
+
+std::vector<Share> divide(std::span<Worker> workers, const std::vector<int>& envs) {
+  std::vector<std::size_t> positions(envs.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  if (!std::ranges::is_sorted(envs))
+    std::ranges::sort(positions, {}, [&](std::size_t at) { return envs[at]; });
+  std::vector<Share> shares;
+  auto begin = positions.begin();
+  for (Worker& worker : workers) {
+    const auto end = std::find_if(begin, positions.end(), [&](std::size_t at) {
+      return envs[at] >= worker.first_env + worker.num_envs;
+    });
+    if (begin == end) continue;
+    Share& share = shares.emplace_back(Share{&worker, std::vector<int>(end - begin), {begin, end}});
+    std::transform(begin, end, share.envs.begin(), [&](std::size_t at) { return envs[at]; });
+    begin = end;
+  }
+  return shares;
+}
 
 void check_actions(const std::vector<Leaf>& leaves, const Columns& actions, std::size_t count) {
   const auto has_all_rows = [count](const Value& column) {
@@ -20,59 +47,32 @@ void check_actions(const std::vector<Leaf>& leaves, const Columns& actions, std:
   }
 }
 
-bool fits_its_slot(const Leaf& leaf, const Value& column) {
-  const auto* array = std::get_if<Array>(&column.variant());
-  return array && leaf.space.has_fixed_size() && array->dtype() == leaf.space.dtype &&
-         std::ranges::equal(std::span(array->shape()).subspan(1), leaf.space.shape);
-}
-
-void write_session_frame(const Session& session, const Columns& actions) {
-  const std::optional<Layout>& layout = session.lock_step_layout;
-  for (std::size_t leaf = 0; layout && leaf < actions.size(); ++leaf) {
-    if (const auto& slot = layout->actions[leaf]) {
-      const auto rows = actions[leaf].array().bytes().subspan(session.first_env * slot->row_size,
-                                                              session.num_envs * slot->row_size);
-      std::ranges::copy(rows, session.link().session_frames.actions.subspan(slot->offset).begin());
-    }
-  }
-}
-
-Order make_order(const Worker& worker, const std::vector<Leaf>& leaves, const Columns& actions,
-                 const std::vector<int>& envs, const std::vector<std::size_t>& positions) {
-  Order order;
-  order.slots.resize(leaves.size());
-  Value::Map side, odd_leaves;
+std::string put_actions(const Share& share, const std::vector<Leaf>& leaves,
+                        const Columns& actions) {
+  const Session& session = *share.worker->session;
+  Value::Map side, without_place;
   for (std::size_t leaf = 0; leaf < leaves.size(); ++leaf) {
+    const Space& space = leaves[leaf].space;
+    const auto& slot = session.layout().actions[leaf];
     const auto* array = std::get_if<Array>(&actions[leaf].variant());
-    const bool fits = fits_its_slot(leaves[leaf], actions[leaf]);
-    Value::List odd;
-    for (const std::size_t at : positions) {
-      if (fits) {
-        const auto row = array->row_bytes(at);
-        order.slots[leaf].insert(order.slots[leaf].end(), row.begin(), row.end());
-      } else {
-        odd.push_back(array ? Value(array->row(at)) : actions[leaf].list()[at]);
+    if (slot && array && array->dtype() == space.dtype &&
+        std::ranges::equal(std::span(array->shape()).subspan(1), space.shape)) {
+      for (std::size_t i = 0; i < share.envs.size(); ++i) {
+        const auto row =
+            slot->rows(session.link().frames.actions, share.envs[i] - session.first_env);
+        std::ranges::copy(array->row_bytes(share.positions[i]), row.begin());
       }
+      continue;
     }
-    if (!fits) odd_leaves.emplace_back(leaf, std::move(odd));
+    Value::List column;
+    for (const std::size_t at : share.positions)
+      column.push_back(array ? Value(array->row(at)) : actions[leaf].list()[at]);
+    without_place.emplace_back(leaf, std::move(column));
   }
-  for (const std::size_t at : positions) order.envs.push_back(envs[at]);
-  if (std::ssize(positions) != worker.num_envs) {
-    Value::List rows;
-    for (const int env : order.envs) rows.emplace_back(env - worker.first_env);
-    side.emplace_back("rows", std::move(rows));
-  }
-  if (!odd_leaves.empty()) side.emplace_back("leaves", std::move(odd_leaves));
-  order.command.mutable_step()->set_side(side.empty() ? "" : pack(side));
-  return order;
-}
-
-void Order::write_frame(const Worker& worker) const {
-  for (std::size_t leaf = 0; leaf < slots.size(); ++leaf) {
-    if (const auto& slot = worker.layout().actions[leaf]) {
-      std::ranges::copy(slots[leaf], worker.frames().actions.subspan(slot->offset).begin());
-    }
-  }
+  if (const auto rows = share.rows(); !rows.empty())
+    side.emplace_back("rows", Value::List(rows.begin(), rows.end()));
+  if (!without_place.empty()) side.emplace_back("leaves", std::move(without_place));
+  return side.empty() ? "" : pack(side);
 }
 
 }  // namespace agentclient

@@ -1,6 +1,7 @@
 // A vector's actions, checked and divided among its workers.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "agentclient/vector_env.h"
@@ -8,26 +9,23 @@
 
 namespace agentclient {
 
-// One worker's share of a step, kept apart until the worker is free.
-struct Order {
+// Some of one worker's environments, ascending, and their positions in the caller's list.
+struct Share {
+  Worker* worker;
   std::vector<int> envs;
-  pb::Command command;
-  std::vector<std::vector<std::byte>> slots;  // By leaf: what goes into the action frame.
+  std::vector<std::size_t> positions;
 
-  void write_frame(const Worker& worker) const;
+  // As the worker numbers them. None means all.
+  std::vector<std::uint32_t> rows() const;
 };
+
+std::vector<Share> divide(std::span<Worker> workers, const std::vector<int>& envs);
 
 // Throws RefusedError unless there is a column for each leaf, with `count` rows.
 void check_actions(const std::vector<Leaf>& leaves, const Columns& actions, std::size_t count);
 
-// Whether a column that has been checked can travel in a frame, as it is.
-bool fits_its_slot(const Leaf& leaf, const Value& column);
-
-// For a lock step. `actions` fit their slots, and have a row for each of the vector's environments.
-void write_session_frame(const Session& session, const Columns& actions);
-
-// The order for the rows of `actions` at `positions`, which are for those `envs`.
-Order make_order(const Worker& worker, const std::vector<Leaf>& leaves, const Columns& actions,
-                 const std::vector<int>& envs, const std::vector<std::size_t>& positions);
+// Writes the share's actions into their rows, and returns a side message with what has no place.
+std::string put_actions(const Share& share, const std::vector<Leaf>& leaves,
+                        const Columns& actions);
 
 }  // namespace agentclient

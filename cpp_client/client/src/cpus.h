@@ -1,4 +1,4 @@
-// How many processors this process may use. It mirrors envserver/cpus.py.
+// How many processors this process may use. It mirrors envserver/link/kernel/linux.py.
 #pragma once
 
 #include <cstdint>

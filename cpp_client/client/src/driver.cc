@@ -35,45 +35,17 @@ VectorEnv::Driver::Driver(const std::vector<std::string>& addresses, bool only,
   std::iota(all_envs_.begin(), all_envs_.end(), 0);
 }
 
+// If one worker fails, the results of all are lost.
 Step VectorEnv::Driver::step(const Columns& actions) {
-  check_actions(action_leaves_, actions, all_envs_.size());
-  if (!may_lock_step(actions)) {
-    send(actions, {}, false);
-    return receive_all();
+  send(actions, {}, false);
+  try {
+    fleet.for_each_session([](Session& session, auto) { session.link().wait(core::kAll); });
+    finish(busy_workers());
+  } catch (const RemoteError&) {
+    std::ranges::fill(states_, State::kNeedsReset);
+    throw;
   }
-  for (const int env : all_envs_) check_may_step(env);
-  std::ranges::fill(states_, State::kAwaited);
-  fleet.for_each_session([&](Session& session, std::span<Worker> workers) {
-    write_session_frame(session, actions);
-    session.post_lock_step(workers);
-  });
-  fleet.for_each_session(
-      [&](Session& /*session*/, std::span<Worker> workers) { collect_lock_step(workers); });
-  return receive_all();
-}
-
-bool VectorEnv::Driver::may_lock_step(const Columns& actions) const {
-  const auto is_fit = [](const Worker& worker) {
-    return worker.session->lock_step_layout && !worker.death && !worker.moved;
-  };
-  return std::ranges::equal(action_leaves_, actions, fits_its_slot) &&
-         std::ranges::all_of(fleet.workers, is_fit);
-}
-
-// Of one session's workers. If any needs attention, each is left with an order to `collect`.
-void VectorEnv::Driver::collect_lock_step(std::span<Worker> workers) {
-  Link& link = workers[0].session->link();
-  const bool is_plain = link.collect_lock_step(workers[0].deadline);
-  for (Worker& worker : workers) {
-    const auto envs = std::span(all_envs_).subspan(worker.first_env, worker.num_envs);
-    if (is_plain) {
-      take_in(worker, envs, link.sides[worker.index]);
-    } else {
-      Order& order = orders_of(worker).emplace_back();
-      order.envs.assign(envs.begin(), envs.end());
-      order.command.mutable_step();
-    }
-  }
+  return take(all_envs_);
 }
 
 void VectorEnv::Driver::send(const Columns& actions, const std::vector<int>& env_ids,
@@ -81,13 +53,8 @@ void VectorEnv::Driver::send(const Columns& actions, const std::vector<int>& env
   const std::vector<int> envs = checked(env_ids);
   check_actions(action_leaves_, actions, envs.size());
   for (const int env : envs) check_may_step(env);
-  std::vector<std::pair<Worker*, Order>> orders;
-  for (const auto& [worker, positions] : by_worker(envs)) {
-    orders.emplace_back(worker, make_order(*worker, action_leaves_, actions, envs, positions));
-    worker->session->check_size(*worker, orders.back().second.command);
-  }
-  for (auto& [worker, order] : orders) enqueue(*worker, std::move(order));
-  fleet.flush(first_ready);
+  const auto put = [&](const Share& share) { return put_actions(share, action_leaves_, actions); };
+  post(make_orders(core::kStep, envs, put), first_ready);
 }
 
 Step VectorEnv::Driver::receive(int min_envs) {
@@ -96,90 +63,48 @@ Step VectorEnv::Driver::receive(int min_envs) {
                        " environments have been sent an action");
   }
   for (std::vector<Worker*> busy = busy_workers(); !busy.empty(); busy = busy_workers()) {
-    wait_any(busy, count(State::kArrived) < min_envs ? Deadline::max() : Clock::now());
+    wait_any(busy, count(State::kArrived) < min_envs);
     for (Worker* worker : busy) {
       if (worker->is_due()) collect(*worker);
     }
     if (count(State::kArrived) >= min_envs) break;
   }
-  return take_arrived();
-}
-
-// In lock-step, one failure loses the results of all.
-Step VectorEnv::Driver::receive_all() {
-  std::exception_ptr first;
-  for (Worker* worker : busy_workers()) {
-    try {
-      collect(*worker);
-    } catch (const RemoteError&) {
-      if (!first) first = std::current_exception();
-    }
-  }
-  if (!first) return take_arrived();
-  std::ranges::fill(states_, State::kNeedsReset);
-  std::rethrow_exception(first);
+  std::vector<int> envs = all_envs_;
+  std::erase_if(envs, [this](int env) { return states_[env] != State::kArrived; });
+  return take(std::move(envs));
 }
 
 Step VectorEnv::Driver::reset(std::optional<std::int64_t> seed, const Value& options,
                               const std::vector<int>& env_ids) {
-  require_idle("reset");
   if (seed && (*seed < 0 || *seed >= std::int64_t{1} << 62))
     throw RefusedError("a seed is from 0 to 2^62");
-  const std::vector<int> envs = checked(env_ids);
-  std::vector<std::pair<Worker*, Order>> orders;
-  for (const auto& [worker, positions] : by_worker(envs)) {
-    Order& order = orders.emplace_back(worker, Order{}).second;
-    pb::Reset& reset = *order.command.mutable_reset();
+  std::vector<int> envs = checked(env_ids);
+  std::ranges::sort(envs);
+  std::vector<Order> orders = make_orders(core::kReset, envs, [&](const Share& share) {
+    pb::Reset reset;
+    for (const std::uint32_t row : share.rows()) reset.add_rows(row);
     Value::List seeds;
-    for (const std::size_t at : positions) {
-      order.envs.push_back(envs[at]);
-      reset.add_rows(envs[at] - worker->first_env);
-      recovery.note_seed(envs[at], seeds.emplace_back(seed ? Value(*seed + envs[at]) : Value()));
+    for (const int env : share.envs) seeds.emplace_back(seed.value_or(0) + env);
+    if (seed) reset.set_seeds(pack(seeds));
+    if (!options.is_null()) reset.set_options(pack(Value::List(seeds.size(), options)));
+    return reset.SerializeAsString();
+  });
+  for (const int env : envs) recovery.note_seed(env, seed ? Value(*seed + env) : Value());
+  try {
+    run(std::move(orders));
+  } catch (const RemoteError&) {
+    for (const int env : envs) {
+      if (states_[env] == State::kArrived) states_[env] = State::kNeedsReset;
     }
-    reset.set_seeds(pack(seeds));
-    reset.set_options(pack(Value::List(positions.size(), options)));
-    worker->session->check_size(*worker, order.command);
+    throw;
   }
-  for (auto& [worker, order] : orders) enqueue(*worker, std::move(order));
-  return receive_all();
+  return take(std::move(envs));
 }
 
-// One worker after another, so that a failure leaves nothing unanswered.
 std::vector<Value> VectorEnv::Driver::render() {
-  require_idle("render");
   pb::Command command;
   command.mutable_render();
-  std::vector<Value> frames;
-  for (Worker& worker : fleet.workers) {
-    worker.session->post(worker, command);
-    const Value some = unpack(answer(worker, command).values(), warn_);
-    frames.insert(frames.end(), some.list().begin(), some.list().end());
-  }
-  return frames;
-}
-
-void VectorEnv::Driver::close() {
-  if (broken_) return;
-  pb::Command command;
-  command.mutable_close();
-  std::vector<Worker*> idle;
-  for (Worker& worker : fleet.workers) {
-    if (worker.death || worker.moved || !orders_of(worker).empty()) continue;
-    worker.session->post(worker, command);
-    idle.push_back(&worker);
-  }
-  fleet.flush(count(State::kAwaited) > 0);
-  std::exception_ptr first;
-  for (Worker* worker : idle) {
-    try {
-      worker->session->finish(*worker);
-      worker->session->allow_for_last_work();
-    } catch (const ServerUnavailableError&) {  // It has taken its environments along.
-    } catch (const RemoteError&) {
-      if (!first) first = std::current_exception();
-    }
-  }
-  if (first) std::rethrow_exception(first);
+  return ask(all_envs_, [&](const Share&) { return command; });
 }
 
 std::vector<Value> VectorEnv::Driver::reach(pb::Attribute::Verb verb, const std::string& name,
@@ -191,50 +116,60 @@ std::vector<Value> VectorEnv::Driver::reach(pb::Attribute::Verb verb, const std:
     throw RefusedError("expected " + std::to_string(envs.size()) + " values for " + name +
                        ", but got " + std::to_string(given.size()));
   }
-  const auto shares = by_worker(envs);
-  std::vector<pb::Command> commands;
-  for (const auto& [worker, positions] : shares) {
-    pb::Attribute& attribute = *commands.emplace_back().mutable_attribute();
+  const auto command = [&](const Share& share) {
+    pb::Command command;
+    pb::Attribute& attribute = *command.mutable_attribute();
     attribute.set_name(name);
     attribute.set_verb(verb);
+    for (const std::uint32_t row : share.rows()) attribute.add_rows(row);
     Value::List own;
-    for (const std::size_t at : positions) {
-      attribute.add_rows(envs[at] - worker->first_env);
-      if (sets) own.push_back(given[at]);
-    }
+    for (std::size_t i = 0; sets && i < share.envs.size(); ++i)
+      own.push_back(given[share.positions[i]]);
     if (!given.empty()) attribute.set_arguments(pack(sets ? own : given));
-    worker->session->check_size(*worker, commands.back());
-    while (!orders_of(*worker).empty()) collect(*worker);
-  }
-  for (std::size_t i = 0; i < shares.size(); ++i)
-    shares[i].first->session->post(*shares[i].first, commands[i]);
-  fleet.flush(count(State::kAwaited) > 0);
+    return command;
+  };
+  return ask(envs, command, [&](const Share& share, const Value::List&) {
+    for (std::size_t i = 0; sets && i < share.envs.size(); ++i)
+      recovery.note_attribute(share.envs[i], name, given[share.positions[i]]);
+  });
+}
 
-  // All are heard out, so that one's failure leaves nothing unanswered.
+std::vector<Value> VectorEnv::Driver::ask(const std::vector<int>& envs,
+                                          const std::function<pb::Command(const Share&)>& command,
+                                          const OnValues& on_values) {
   std::vector<Value> found(envs.size());
+  const auto message = [&](const Share& share) { return command(share).SerializeAsString(); };
+  run(make_orders(core::kCommand, envs, message), [&](const Share& share, const Value::List& some) {
+    if (some.size() != share.envs.size())
+      throw std::invalid_argument("it answered for another number of environments");
+    for (std::size_t i = 0; i < some.size(); ++i) found[share.positions[i]] = some[i];
+    if (on_values) on_values(share, some);
+  });
+  return found;
+}
+
+void VectorEnv::Driver::close() {
+  if (broken_) return;
+  pb::Command command;
+  command.mutable_close();
+  std::vector<Worker*> idle;
+  for (Worker& worker : fleet.workers) {
+    if (worker.death || worker.moved || !orders_of(worker).empty()) continue;
+    worker.post(core::kCommand, command.SerializeAsString());
+    idle.push_back(&worker);
+  }
+  fleet.flush(false);
   std::exception_ptr first;
-  for (std::size_t i = 0; i < shares.size(); ++i) {
-    const auto& [worker, positions] = shares[i];
+  for (Worker* worker : idle) {
     try {
-      const Value some = unpack(answer(*worker, commands[i]).values(), warn_);
-      if (some.list().size() != positions.size())
-        throw std::invalid_argument("it answered for another number of environments");
-      for (std::size_t row = 0; row < positions.size(); ++row) {
-        const std::size_t at = positions[row];
-        found[at] = some.list()[row];
-        if (sets) recovery.note_attribute(envs[at], name, given[at]);
-      }
+      worker->finish();
+      worker->session->allow_for_last_work();
+    } catch (const ServerUnavailableError&) {  // It has taken its environments along.
     } catch (const RemoteError&) {
       if (!first) first = std::current_exception();
     }
   }
   if (first) std::rethrow_exception(first);
-  return found;
-}
-
-void VectorEnv::Driver::require_idle(const std::string& verb) const {
-  if (count(State::kAwaited) + count(State::kArrived) > 0)
-    throw RefusedError("recv every result before you " + verb);
 }
 
 std::vector<int> VectorEnv::Driver::checked(std::vector<int> envs) const {
@@ -262,20 +197,6 @@ void VectorEnv::Driver::check_may_step(int env) const {
   if (why) throw RefusedError("environment " + std::to_string(env) + why);
 }
 
-std::vector<VectorEnv::Driver::Share> VectorEnv::Driver::by_worker(const std::vector<int>& envs) {
-  std::vector<std::size_t> positions(envs.size());
-  std::iota(positions.begin(), positions.end(), 0);
-  std::ranges::sort(positions, {}, [&](std::size_t at) { return envs[at]; });
-  std::vector<Share> shares;
-  Worker* worker = fleet.workers.data();
-  for (const std::size_t at : positions) {
-    while (envs[at] >= worker->first_env + worker->num_envs) ++worker;
-    if (shares.empty() || shares.back().first != worker) shares.emplace_back().first = worker;
-    shares.back().second.push_back(at);
-  }
-  return shares;
-}
-
 std::vector<Worker*> VectorEnv::Driver::busy_workers() {
   std::vector<Worker*> busy;
   for (Worker& worker : fleet.workers) {
@@ -284,73 +205,103 @@ std::vector<Worker*> VectorEnv::Driver::busy_workers() {
   return busy;
 }
 
-void VectorEnv::Driver::enqueue(Worker& worker, Order order) {
-  for (const int env : order.envs) states_[env] = State::kAwaited;
-  orders_of(worker).push_back(std::move(order));
-  if (orders_of(worker).size() == 1) post_next(worker);
+std::vector<VectorEnv::Driver::Order> VectorEnv::Driver::make_orders(
+    core::Turn turn, const std::vector<int>& envs,
+    const std::function<std::string(const Share&)>& message) {
+  std::vector<Order> orders;
+  for (Share& share : divide(fleet.workers, envs)) {
+    std::string own = message(share);
+    const Worker& worker = *share.worker;
+    worker.session->check_size(own.size() + (turn == core::kStep ? worker.action_size : 0));
+    orders.push_back({turn, std::move(share), std::move(own)});
+  }
+  return orders;
 }
 
-void VectorEnv::Driver::post_next(Worker& worker) {
-  const Order& order = orders_of(worker).front();
-  order.write_frame(worker);
-  worker.session->post(worker, order.command);
+// A worker takes one order at a time. Any further ones for it wait in its queue.
+void VectorEnv::Driver::post(std::vector<Order> orders, bool first_ready) {
+  for (Order& order : orders) {
+    const Worker& worker = *order.share.worker;
+    for (const int env : order.share.envs) {
+      if (order.turn != core::kCommand) states_[env] = State::kAwaited;
+    }
+    if (orders_of(worker).empty()) worker.post(order.turn, order.message);
+    orders_of(worker).push_back(std::move(order));
+  }
+  fleet.flush(first_ready);
+}
+
+// A reset or a command, once its workers are idle. Their steps stay to be received.
+void VectorEnv::Driver::run(std::vector<Order> orders, const OnValues& on_values) {
+  std::vector<Worker*> workers(orders.size());
+  std::ranges::transform(orders, workers.begin(), [](Order& each) { return each.share.worker; });
+  finish(workers);
+  post(std::move(orders), false);
+  finish(workers, on_values);
+}
+
+// Waits until these workers are idle, and then throws the first failure.
+void VectorEnv::Driver::finish(const std::vector<Worker*>& workers, const OnValues& on_values) {
+  std::exception_ptr first;
+  for (Worker* worker : workers) {
+    try {
+      while (!orders_of(*worker).empty()) collect(*worker, on_values);
+    } catch (const RemoteError&) {
+      if (!first) first = std::current_exception();
+    }
+  }
+  if (first) std::rethrow_exception(first);
 }
 
 // Waits for the worker's present order, and posts its next one.
-void VectorEnv::Driver::collect(Worker& worker) {
+void VectorEnv::Driver::collect(Worker& worker, const OnValues& on_values) {
   std::deque<Order>& orders = orders_of(worker);
+  const Order& order = orders.front();
+  std::string message;
   try {
-    const pb::Result result = answer(worker, orders.front().command);
-    if (!result.has_frame()) throw std::invalid_argument("a result has no frame");
-    take_in(worker, orders.front().envs, result.frame().side());
+    message = answer(worker, order);
   } catch (const RemoteError&) {
     for (const Order& lost : std::exchange(orders, {})) {
-      for (const int env : lost.envs) states_[env] = State::kNeedsReset;
+      for (const int env : lost.share.envs) {
+        if (lost.turn != core::kCommand) states_[env] = State::kNeedsReset;
+      }
     }
     throw;
   }
-  orders.pop_front();
-  if (!orders.empty()) {
-    post_next(worker);
-    fleet.flush(true);
+  if (order.turn == core::kCommand) {
+    on_values(order.share, unpack(message, warn_).list());
+  } else {
+    results_.gather(*worker.session, order.share.envs, message);
+    for (const int env : order.share.envs) {
+      states_[env] = State::kArrived;
+      recovery.note_result(env, results_.has_ended(env));
+    }
   }
+  orders.pop_front();
+  if (orders.empty()) return;
+  worker.post(orders.front().turn, orders.front().message);
+  fleet.flush(true);
 }
 
-pb::Result VectorEnv::Driver::answer(Worker& worker, const pb::Command& command) {
+// A failed command replaces only a lost server.
+std::string VectorEnv::Driver::answer(Worker& worker, const Order& order) {
   while (true) {
     try {
-      pb::Result result = worker.session->finish(worker);
-      for (const std::string& warning : result.warnings()) warn_(printable(warning));
-      return result;
+      return worker.finish(warn_);
     } catch (const EnvError&) {
-      if (!restarts_ || !(command.has_step() || command.has_reset())) throw;
+      if (!restarts_ || order.turn == core::kCommand) throw;
       recovery.replace(fleet, results_, worker, std::current_exception());
     } catch (const ServerUnavailableError&) {
       if (!restarts_) throw;
       recovery.replace(fleet, results_, worker, std::current_exception());
     }
-    worker.session->post(worker, command);  // A recovered group answers a step without taking it.
+    worker.post(order.turn, order.message);  // A recovered group answers a step without taking it.
+    fleet.flush(true);
   }
 }
 
-void VectorEnv::Driver::take_in(const Worker& worker, std::span<const int> envs,
-                                std::string_view side) {
-  results_.gather(worker.result_rows(), envs, side);
-  for (const int env : envs) {
-    states_[env] = State::kArrived;
-    recovery.note_result(env, results_.has_ended(env));
-  }
-}
-
-Step VectorEnv::Driver::take_arrived() {
-  std::vector<int> envs;
-  envs.reserve(count(State::kArrived));
-  for (int env = 0; env < num_envs(); ++env) {
-    if (states_[env] == State::kArrived) {
-      states_[env] = State::kIdle;
-      envs.push_back(env);
-    }
-  }
+Step VectorEnv::Driver::take(std::vector<int> envs) {
+  for (const int env : envs) states_[env] = State::kIdle;
   return results_.take(std::move(envs));
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <deque>
+#include <functional>
 #include <vector>
 
 #include "actions.h"
@@ -23,8 +24,7 @@ auto blaming_the_server(Work work) {
   }
 }
 
-// A step of all environments is a lock step where it can be. Anything else, and any lock step in
-// which something goes wrong, is handled worker by worker.
+// A lock step is a `send` to all environments, and the receiving of all their results.
 class VectorEnv::Driver {
  public:
   Driver(const std::vector<std::string>& addresses, bool only, const Options& options);
@@ -35,7 +35,7 @@ class VectorEnv::Driver {
     if (broken_) throw ProtocolError("the session has ended: the server broke the protocol");
     try {
       return blaming_the_server([&] {
-        fleet.bring_home();
+        fleet.move_back();
         return work(*this);
       });
     } catch (const ProtocolError&) {
@@ -65,27 +65,33 @@ class VectorEnv::Driver {
 
  private:
   enum class State { kNeedsReset, kIdle, kAwaited, kArrived };
-  // A worker, and the positions of its environments in some list of them, by row.
-  using Share = std::pair<Worker*, std::vector<std::size_t>>;
+  // What some of one worker's environments are to do.
+  struct Order {
+    core::Turn turn;
+    Share share;
+    std::string message;
+  };
+  // Hears of a command's values for one share.
+  using OnValues = std::function<void(const Share&, const Value::List&)>;
 
   std::ptrdiff_t count(State state) const { return std::ranges::count(states_, state); }
   std::deque<Order>& orders_of(const Worker& worker) { return orders_[fleet.number_of(worker)]; }
-  void require_idle(const std::string& verb) const;
   std::vector<int> checked(std::vector<int> envs) const;
   void check_may_step(int env) const;
-  std::vector<Share> by_worker(const std::vector<int>& envs);
   std::vector<Worker*> busy_workers();
 
-  bool may_lock_step(const Columns& actions) const;
-  void collect_lock_step(std::span<Worker> workers);
-  void enqueue(Worker& worker, Order order);
-  void post_next(Worker& worker);
-  void collect(Worker& worker);
-  pb::Result answer(Worker& worker, const pb::Command& command);
-  void take_in(const Worker& worker, std::span<const int> envs, std::string_view side);
-  Step receive_all();
-  Step take_arrived();
-  void drop_unreceived();
+  // It refuses what is too large before anything has moved.
+  std::vector<Order> make_orders(core::Turn turn, const std::vector<int>& envs,
+                                 const std::function<std::string(const Share&)>& message);
+  std::vector<Value> ask(const std::vector<int>& envs,
+                         const std::function<pb::Command(const Share&)>& command,
+                         const OnValues& on_values = {});
+  void post(std::vector<Order> orders, bool first_ready);
+  void run(std::vector<Order> orders, const OnValues& on_values = {});
+  void finish(const std::vector<Worker*>& workers, const OnValues& on_values = {});
+  void collect(Worker& worker, const OnValues& on_values = {});
+  std::string answer(Worker& worker, const Order& order);
+  Step take(std::vector<int> envs);
 
   bool restarts_, autoresets_, broken_ = false;
   std::vector<Leaf> action_leaves_;

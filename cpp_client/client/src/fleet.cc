@@ -22,7 +22,7 @@ pb::Vector shape_of(std::span<const Worker> workers) {
   return vector;
 }
 
-// A worker that has moved fails with MovedError, so that it is briefed as after any restart.
+// A worker that has moved fails with MovedError, so that it recovers as after any restart.
 void move_into(std::span<Worker> workers, std::vector<Worker> stand_ins, const std::string& cause) {
   for (std::size_t i = 0; i < workers.size(); ++i) {
     std::swap(workers[i], stand_ins[i]);
@@ -103,13 +103,14 @@ void Fleet::open(int tries) {
     return open(tries - 1);
   }
   for (const Wish& wish : wishes) {
-    if (wish.at.error) std::ranges::move(lodge(wish.vector, answered), std::back_inserter(workers));
+    if (wish.at.error)
+      std::ranges::move(open_elsewhere(wish.vector, answered), std::back_inserter(workers));
   }
   std::ranges::sort(workers, {}, &Worker::first_env);
   for (auto begin = workers.begin(); const auto& [at, vector] : wishes) {
     const int last = static_cast<int>(vector.first_env() + vector.num_envs() - 1);
     const auto end = std::ranges::upper_bound(workers, last, {}, &Worker::first_env);
-    shares_.push_back({at.address, {std::exchange(begin, end), end}, !at.server});
+    allotments_.push_back({at.address, {std::exchange(begin, end), end}, !at.server});
     if (!at.server) next_look_ = Clock::now();
   }
 }
@@ -157,7 +158,8 @@ std::vector<Answer> Fleet::fit(std::vector<Answer> answers) const {
 }
 
 // Workers of the wanted sizes, spread over whichever of the servers answer.
-std::vector<Worker> Fleet::lodge(const pb::Vector& wanted, std::vector<Answer> answers) const {
+std::vector<Worker> Fleet::open_elsewhere(const pb::Vector& wanted,
+                                          std::vector<Answer> answers) const {
   answers = fit(std::move(answers));
   if (answers.empty()) throw RefusedError("no other server answers");
   const auto& sizes = wanted.worker_sizes();
@@ -204,7 +206,7 @@ void Fleet::evacuate(const Worker& worker, const ServerUnavailableError& error) 
   std::erase_if(others, [&](const Answer& each) { return each.address == lost->address(); });
   for (;; others = known()) {
     try {
-      move_into(stranded, lodge(shape_of(stranded), others), error.what());
+      move_into(stranded, open_elsewhere(shape_of(stranded), others), error.what());
       break;
     } catch (const RemoteError& why_not) {
       if (Clock::now() > give_up_at_)
@@ -215,65 +217,67 @@ void Fleet::evacuate(const Worker& worker, const ServerUnavailableError& error) 
   }
   give_up_at_ = Deadline::max();
   notice_fallbacks();
-  Share& share = *std::ranges::find_if(
-      shares_, [&](const Share& each) { return &each.workers.back() >= &worker; });
-  if (!std::exchange(share.displaced, true)) {
-    next_look_ = std::min(next_look_, deadline_in(share.patience));
-    share.patience = std::min(2 * share.patience, kLongestPatience);
+  Allotment& allotment = *std::ranges::find_if(
+      allotments_, [&](const Allotment& each) { return &each.workers.back() >= &worker; });
+  if (!std::exchange(allotment.displaced, true)) {
+    next_look_ = std::min(next_look_, deadline_in(allotment.patience));
+    allotment.patience = std::min(2 * allotment.patience, kLongestPatience);
   }
 }
 
-void Fleet::bring_home() {
-  if (!homecoming_.valid()) {
-    if (next_look_ != Deadline::max() && Clock::now() >= next_look_) look_for_a_home();
-  } else if (homecoming_.wait_for(0s) == std::future_status::ready) {
-    auto [share, stand_ins] = homecoming_.get();
-    next_look_ = Clock::now() + (share ? 0s : 1s);
-    if (!share) return;
-    share->home = stand_ins[0].session->address();
-    share->displaced = false;
-    notice("using the server at " + share->home + " again");
-    move_into(share->workers, std::move(stand_ins), "moved to the server at " + share->home);
+void Fleet::move_back() {
+  if (!reopening_.valid()) {
+    if (next_look_ != Deadline::max() && Clock::now() >= next_look_) start_reopening();
+  } else if (reopening_.wait_for(0s) == std::future_status::ready) {
+    auto [allotment, stand_ins] = reopening_.get();
+    next_look_ = Clock::now() + (allotment ? 0s : 1s);
+    if (!allotment) return;
+    allotment->address = stand_ins[0].session->address();
+    allotment->displaced = false;
+    notice("using the server at " + allotment->address + " again");
+    move_into(allotment->workers, std::move(stand_ins),
+              "moved to the server at " + allotment->address);
     notice_fallbacks();
   }
 }
 
-// Its own server will do for a share, and so will one that has come in its place.
-void Fleet::look_for_a_home() {
+// Its own server will do for an allotment, and so will one that has come in its place.
+void Fleet::start_reopening() {
   std::set<std::string> taken;
-  for (const Share& share : shares_) taken.insert(share.home);
-  std::vector<std::pair<Share*, Wish>> displaced;
-  for (Share& share : shares_) {
-    const std::string& host = share.workers[0].session->address();
+  for (const Allotment& allotment : allotments_) taken.insert(allotment.address);
+  std::vector<std::pair<Allotment*, Wish>> displaced;
+  for (Allotment& allotment : allotments_) {
+    const std::string& host = allotment.workers[0].session->address();
     const auto is_there = [&](const Worker& each) { return each.session->address() == host; };
-    if (std::ranges::all_of(share.workers, is_there) &&
-        (host == share.home || taken.insert(host).second)) {
-      share.home = host;  // It has that server to itself.
-      share.displaced = false;
+    if (std::ranges::all_of(allotment.workers, is_there) &&
+        (host == allotment.address || taken.insert(host).second)) {
+      allotment.address = host;  // It has that server to itself.
+      allotment.displaced = false;
     }
-    if (share.displaced)
-      displaced.emplace_back(&share, Wish{{share.home, false, {}, {}}, shape_of(share.workers)});
+    if (allotment.displaced)
+      displaced.emplace_back(&allotment,
+                             Wish{{allotment.address, false, {}, {}}, shape_of(allotment.workers)});
   }
   for (const Worker& worker : workers) taken.insert(worker.session->address());
   next_look_ = Deadline::max();
   if (!displaced.empty())
-    homecoming_ = std::async(std::launch::async, &Fleet::find_home, this, displaced, taken);
+    reopening_ = std::async(std::launch::async, &Fleet::reopen, this, displaced, taken);
 }
 
-Fleet::Homecoming Fleet::find_home(const std::vector<std::pair<Share*, Wish>>& displaced,
-                                   const std::set<std::string>& taken) const {
+Fleet::Reopened Fleet::reopen(const std::vector<std::pair<Allotment*, Wish>>& displaced,
+                              const std::set<std::string>& taken) const {
   std::vector<Answer> candidates;
   candidates.reserve(displaced.size());
-  for (const auto& [share, wish] : displaced) candidates.push_back(wish.at);
+  for (const auto& [allotment, wish] : displaced) candidates.push_back(wish.at);
   for (const Answer& each : listed()) {
     if (!taken.contains(each.address)) candidates.push_back(each);
   }
   candidates = fit(std::move(candidates));
-  for (const auto& [share, wish] : displaced) {
+  for (const auto& [allotment, wish] : displaced) {
     for (const Answer& answer : candidates) {
       try {
         if (answer.address == wish.at.address || !taken.contains(answer.address))
-          return {share, open_all({{answer, wish.vector}})};
+          return {allotment, open_all({{answer, wish.vector}})};
       } catch (const RemoteError&) {  // Perhaps next time.
       }
     }
@@ -301,7 +305,7 @@ void Fleet::notice_fallbacks() const {
 }
 
 void Fleet::flush(bool first_ready) {
-  for (const Worker& worker : workers) worker.session->link().flush(first_ready);
+  for_each_session([&](Session& session, auto) { session.link().flush(first_ready); });
 }
 
 Transport Fleet::transport() const {

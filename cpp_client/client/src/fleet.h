@@ -1,4 +1,4 @@
-// A vector's sessions: one on each server, and more while a lost server's workers lodge elsewhere.
+// A vector's sessions: one on each server, and more while a lost server's workers are elsewhere.
 // It mirrors agentclient/servers/fleet.py.
 #pragma once
 
@@ -23,15 +23,15 @@ class Fleet {
   // Moves the workers of a session that is lost. Throws if nobody takes them in time.
   void evacuate(const Worker& worker, const ServerUnavailableError& error);
   // Call often. It moves workers back to a server that has returned, and never waits for one.
-  void bring_home();
+  void move_back();
   Transport transport() const;
   // Gives `use` each session and its workers, which are always next to each other.
   template <class Use>
   void for_each_session(Use use) {
     for (std::span<Worker> rest = workers; !rest.empty();) {
       Session& session = *rest[0].session;
-      use(session, rest.first(session.worker_layouts.size()));
-      rest = rest.subspan(session.worker_layouts.size());
+      use(session, rest.first(session.worker_sizes.size()));
+      rest = rest.subspan(session.worker_sizes.size());
     }
   }
   std::size_t number_of(const Worker& worker) const { return &worker - workers.data(); }
@@ -42,8 +42,8 @@ class Fleet {
 
  private:
   // The workers that belong on one server.
-  struct Share {
-    std::string home;
+  struct Allotment {
+    std::string address;
     std::span<Worker> workers;
     bool displaced = false;
     double patience = 1;  // In seconds. It grows, so that a server that flaps does less harm.
@@ -52,8 +52,8 @@ class Fleet {
     Answer at;
     pb::Vector vector;
   };
-  struct Homecoming {
-    Share* share = nullptr;
+  struct Reopened {
+    Allotment* allotment = nullptr;
     std::vector<Worker> workers;
   };
 
@@ -62,10 +62,10 @@ class Fleet {
   pb::Environment environment_at(const Answer& answer) const;
   std::vector<Answer> listed() const;
   std::vector<Answer> fit(std::vector<Answer> answers) const;
-  std::vector<Worker> lodge(const pb::Vector& wanted, std::vector<Answer> answers) const;
-  void look_for_a_home();
-  Homecoming find_home(const std::vector<std::pair<Share*, Wish>>& displaced,
-                       const std::set<std::string>& taken) const;
+  std::vector<Worker> open_elsewhere(const pb::Vector& wanted, std::vector<Answer> answers) const;
+  void start_reopening();
+  Reopened reopen(const std::vector<std::pair<Allotment*, Wish>>& displaced,
+                  const std::set<std::string>& taken) const;
   void notice(const std::string& news) const;
   void notice_fallbacks() const;
 
@@ -73,10 +73,10 @@ class Fleet {
   bool only_;
   Options options_;
   Offer model_;
-  std::vector<Share> shares_;
+  std::vector<Allotment> allotments_;
   Deadline next_look_ = Deadline::max();
   Deadline give_up_at_ = Deadline::max();  // On finding a place for lost workers.
-  std::future<Homecoming> homecoming_;     // Last, because its thread reads the members above.
+  std::future<Reopened> reopening_;        // Last, because its thread reads the members above.
 };
 
 }  // namespace agentclient

@@ -57,10 +57,11 @@ Slot read_slot(const pb::Slot& slot, DType dtype, const Shape& shape, std::size_
     throw std::invalid_argument("a slot does not fit its space");
   }
   const std::size_t row_size = element_count(shape) * dtype.size;
-  if (slot.offset() > frame_size || (row_size && rows > (frame_size - slot.offset()) / row_size)) {
+  if (slot.offset() > frame_size || (row_size && rows > (frame_size - slot.offset()) / row_size) ||
+      slot.tag_offset() > frame_size || rows > frame_size - slot.tag_offset()) {
     throw std::invalid_argument("a slot does not fit its frame");
   }
-  return {slot.offset(), row_size};
+  return {slot.offset(), row_size, slot.tag_offset()};
 }
 
 std::vector<std::optional<Slot>> read_slots(

@@ -17,12 +17,17 @@ namespace pb = envserver::v1;
 Space read_space(const pb::Space& message);
 Environment read_environment(const pb::Environment& message);
 
+struct Frames {
+  std::span<std::byte> actions, results;
+};
+
 // Where one array lies in its frame.
 struct Slot {
-  std::size_t offset = 0, row_size = 0;
+  std::size_t offset = 0, row_size = 0, tag_offset = 0;
 
-  std::span<std::byte> row(std::span<std::byte> frame, std::size_t index) const {
-    return frame.subspan(offset + index * row_size, row_size);
+  std::span<std::byte> rows(std::span<std::byte> frame, std::size_t first,
+                            std::size_t count = 1) const {
+    return frame.subspan(offset + first * row_size, count * row_size);
   }
 };
 

@@ -25,8 +25,7 @@ void Recovery::replace(Fleet& fleet, const Results& results, Worker& worker,
     try {
       if (!std::exchange(worker.moved, {})) worker.session->restart(worker);
       restore_attributes(worker);
-      worker.session->post(worker, command);
-      worker.session->finish(worker);
+      worker.run(command);
       return;
     } catch (const EnvError&) {
       failure = std::current_exception();
@@ -61,8 +60,7 @@ void Recovery::restore_attributes(Worker& worker) const {
       attribute.set_name(name);
       attribute.set_verb(pb::Attribute::SET);
       attribute.set_arguments(pack(Value::List{value}));
-      worker.session->post(worker, command);
-      worker.session->finish(worker);
+      worker.run(command);
     }
   }
 }

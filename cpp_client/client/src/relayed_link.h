@@ -1,39 +1,73 @@
-// Stands in for a session's link where the server drives the real one on our behalf.
+// Stands in for a session's link where the server's relay drives the real one.
 #pragma once
-
-#include <cstdlib>
-#include <memory>
 
 #include "link.h"
 #include "stream.h"
 
 namespace agentclient {
 
+// It has frames of its own, whose rows travel in packets.
 class RelayedLink : public Link {
  public:
-  // The layouts must have been checked. The session's own counts only with `lock_steps`.
-  RelayedLink(Stream& stream, const pb::Opened& opened, bool lock_steps, std::size_t max_message);
+  RelayedLink(Stream& stream, const Layout& layout, const std::vector<int>& worker_sizes,
+              double timeout, std::size_t max_message)
+      : stream_(stream),
+        timeout_(timeout),
+        actions_(layout.action_size),
+        results_(layout.result_size),
+        packets_(layout, {actions_, results_}, worker_sizes, max_message),
+        posted_(worker_sizes.size()) {
+    frames = {actions_, results_};
+    stream.packets = &packets_;
+  }
 
-  void post(std::uint32_t worker, const pb::Command& command) override;
-  void flush(bool first_ready) override;
-  bool ready(std::uint32_t worker) const override { return answered(worker) || stream_.error; }
-  void wait(std::uint32_t worker, Deadline deadline) override;
-  // Never empty: the server says why a worker has died. Throws if the server is lost.
-  std::optional<pb::Result> take(std::uint32_t worker) override;
-  void post_lock_step() override { stream_.send_lock_step(); }
-  bool collect_lock_step(Deadline deadline) override;
+  // All that are flushed together have the same turn.
+  void post(std::uint32_t worker, core::Turn turn, std::string_view message) override {
+    posted_[worker] = message;
+    turn_ = turn;
+  }
+
+  void flush(bool first_ready) override {
+    if (turn_ == core::kDone) return;
+    Packet packet = packets_.write(std::exchange(turn_, core::kDone), first_ready, posted_);
+    std::ranges::fill(posted_, std::nullopt);
+    deadline_ = deadline_in(timeout_);
+    stream_.send(std::move(packet));
+  }
+
+  bool is_due(std::uint32_t worker) const override {
+    return packets_.answers[worker] || stream_.error || deadline_ <= Clock::now();
+  }
+
+  void wait(std::ptrdiff_t which) override {
+    const auto is_done = [this, which] {
+      const auto& awaited = packets_.awaited;
+      if (which >= 0) return !awaited[which];
+      return std::find(awaited.begin(), awaited.end(), true) == awaited.end() ||
+             (which == core::kAny &&
+              std::ranges::any_of(packets_.answers, &std::optional<core::Answer>::has_value));
+    };
+    stream_.wait_for(is_done, deadline_);
+  }
+
+  // The server says why a worker has died. This throws if the server itself is lost.
+  core::Answer take(std::uint32_t worker) override {
+    std::optional<core::Answer> answer = std::exchange(packets_.answers[worker], {});
+    if (!answer) std::rethrow_exception(stream_.error);
+    return std::move(*answer);
+  }
+
   pollfd before_poll() override { return stream_.before_poll(); }
   void after_poll(const pollfd& polled) override { stream_.after_poll(polled); }
 
  private:
-  Frames allocate(const pb::Layout& layout);
-  bool answered(std::uint32_t worker) const;
-
   Stream& stream_;
-  std::size_t max_message_;
-  std::vector<std::unique_ptr<void, decltype(&std::free)>> memory_;
-  std::vector<pb::Command> posted_;
-  std::vector<bool> in_lock_step_;  // By worker: its answer to a lock step has not been taken.
+  double timeout_;
+  std::vector<std::byte> actions_, results_;
+  Packets packets_;
+  std::vector<std::optional<std::string>> posted_;
+  core::Turn turn_ = core::kDone;
+  Deadline deadline_;
 };
 
 }  // namespace agentclient

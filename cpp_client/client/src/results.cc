@@ -18,40 +18,37 @@ Results::Results(const Space& observation_space, int num_envs, const Session* se
   const std::vector<Leaf> leaves = space_.leaves();
   columns_.resize(leaves.size());
   own_memory_.reserve(leaves.size());
-  const Layout* shared = session && session->num_envs == num_envs && session->lock_step_layout
-                             ? &*session->lock_step_layout
-                             : nullptr;
+  const bool is_whole = session && session->num_envs == num_envs;
   for (std::size_t leaf = 0; leaf < leaves.size(); ++leaf) {
     const Space& space = leaves[leaf].space;
     has_variable_leaves_ |= !space.has_fixed_size();
     if (!space.has_fixed_size()) continue;
     const std::size_t row_size = element_count(space.shape) * space.dtype.size;
-    const std::optional<Slot> slot = shared ? shared->observations[leaf] : std::nullopt;
+    const std::optional<Slot> slot = is_whole ? session->layout().observations[leaf] : std::nullopt;
     const std::span<std::byte> bytes =
-        slot ? session->link().session_frames.results.subspan(slot->offset, num_envs * row_size)
+        slot ? slot->rows(session->link().frames.results, 0, num_envs)
              : own_memory_.emplace_back(space.dtype, with_rows(num_envs, space.shape)).bytes();
     columns_[leaf] = {space.dtype, space.shape, row_size, bytes};
   }
   for (Row& row : rows_) row.variable.resize(columns_.size());
 }
 
-void Results::gather(const ResultRows& from, std::span<const int> envs,
-                     std::string_view packed_side) {
-  const auto& [layout, frame, first] = from;
-  for (std::size_t leaf = 0; leaf < columns_.size(); ++leaf) {
-    const auto& slot = layout.observations[leaf];
-    const auto& column = columns_[leaf];
-    for (std::size_t at = 0; slot && column && at < envs.size(); ++at) {
-      const std::span<std::byte> source = slot->row(frame, first + at),
-                                 target = column->row(envs[at]);
-      if (source.data() != target.data()) std::ranges::copy(source, target.begin());
+void Results::gather(const Session& from, std::span<const int> envs, std::string_view packed_side) {
+  const Layout& layout = from.layout();
+  for (const int env : envs) {
+    const auto in_frame = [&](const Slot& slot) {
+      return slot.rows(from.link().frames.results, env - from.first_env);
+    };
+    for (std::size_t leaf = 0; leaf < columns_.size(); ++leaf) {
+      const auto& slot = layout.observations[leaf];
+      const auto& column = columns_[leaf];
+      if (slot && column && !own_memory_.empty())
+        std::ranges::copy(in_frame(*slot), column->row(env).begin());
     }
-  }
-  for (std::size_t at = 0; at < envs.size(); ++at) {
-    Row& row = rows_[envs[at]];
-    std::memcpy(&row.reward, layout.rewards.row(frame, first + at).data(), sizeof row.reward);
-    row.terminated = layout.terminated.row(frame, first + at)[0] != std::byte{0};
-    row.truncated = layout.truncated.row(frame, first + at)[0] != std::byte{0};
+    Row& row = rows_[env];
+    std::memcpy(&row.reward, in_frame(layout.rewards).data(), sizeof row.reward);
+    row.terminated = in_frame(layout.terminated)[0] != std::byte{0};
+    row.truncated = in_frame(layout.truncated)[0] != std::byte{0};
     row.info = Value::Map();
     row.final.reset();
   }

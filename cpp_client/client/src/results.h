@@ -25,13 +25,12 @@ class Results {
     std::vector<std::byte> columns;  // One after another.
   };
 
-  // If `session` has every environment, and lock steps, the observations live in its result frame.
-  // A lock step then has none to gather.
+  // If `session` has every environment, the observations live in its result frame.
   Results(const Space& observation_space, int num_envs, const Session* session, const Warn& warn);
   Results(const Results&) = delete;
 
   // Takes in a worker's results for `envs`, and its side message.
-  void gather(const ResultRows& from, std::span<const int> envs, std::string_view packed_side);
+  void gather(const Session& from, std::span<const int> envs, std::string_view packed_side);
   // Hands over the results of `envs`. Their observations stay, for `observation_of`.
   Step take(std::vector<int> envs);
   Value observation_of(int env) const;

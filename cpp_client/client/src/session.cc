@@ -21,26 +21,52 @@ void require_alive(const Worker& worker) {
 
 }  // namespace
 
-const Layout& Worker::layout() const { return session->worker_layouts[index]; }
-const Frames& Worker::frames() const { return session->link().worker_frames[index]; }
-
-ResultRows Worker::result_rows() const {
-  const std::optional<Layout>& shared = session->lock_step_layout;
-  if (!in_lock_step || !shared) return {layout(), frames().results};
-  return {*shared, session->link().session_frames.results,
-          static_cast<std::size_t>(first_env - session->first_env)};
+void Worker::post(core::Turn turn, std::string_view message) const {
+  if (!death && !moved) session->link().post(index, turn, message);
 }
 
-bool Worker::is_due() const {
-  return death || moved || session->link().ready(index) || deadline <= Clock::now();
+bool Worker::is_due() const { return death || moved || session->link().is_due(index); }
+
+std::string Worker::finish(const Warn& warn) {
+  require_alive(*this);
+  session->link().wait(index);
+  auto [kind, message] = session->link().take(index);
+  if (kind == core::Answer::kMessage) return std::move(message);
+  pb::Result result;
+  if (kind == core::Answer::kMissing) {
+    *result.mutable_failure() = session->stop(*this);
+  } else if (!result.ParseFromString(message)) {
+    throw std::invalid_argument("a result is not protobuf");
+  }
+  if (result.has_failure()) {
+    const pb::Failure& failure = result.failure();
+    if (failure.kind() == pb::Failure::CRASHED || failure.kind() == pb::Failure::TIMED_OUT)
+      death = failure;
+    throw_failure(failure);
+  }
+  for (const std::string& warning : result.warnings()) {
+    if (warn) warn(printable(warning));
+  }
+  return result.frame().side();
+}
+
+void Worker::run(const pb::Command& command) {
+  post(core::kCommand, command.SerializeAsString());
+  session->link().flush(false);
+  finish();
 }
 
 Session::Session(const std::string& address, const Options& options)
     : timeout_(options.timeout), connection_(address, options) {
   // This also tells a server that is absent from one that is slow.
   const pb::Server server = connection_.describe();
-  server_has_lock_step_ = std::ranges::count(server.capabilities(), "lock_step") > 0;
-  server_has_snapshots_ = std::ranges::count(server.capabilities(), "snapshots") > 0;
+  if (server.private_version() != core::kPrivateVersion) {
+    throw RefusedError(
+        "the server at " + address + " is of another release than this client: " +
+        "it has envserver " + printable(server.release().substr(0, 50)) + " with step format " +
+        std::to_string(server.private_version()) + ", and this has " AGENTCLIENT_VERSION " with " +
+        std::to_string(core::kPrivateVersion) + ". Install the same release at both ends");
+  }
   if (server.debug()) timeout_ = 0;  // Its workers may wait at a breakpoint.
   stream_ = std::make_unique<Stream>(connection_, timeout_, options.on_notice);
 }
@@ -51,6 +77,7 @@ std::vector<Worker> Session::open(const std::string& address, const Options& opt
   pb::Request request;
   pb::Open& open = *request.mutable_open();
   open.set_protocol_version(kProtocolVersion);
+  open.set_own_client(true);
   open.set_env(options.env);
   open.set_render_mode(options.render_mode);
   open.set_timeout_seconds(options.timeout);
@@ -71,15 +98,12 @@ std::vector<Worker> Session::open(const std::string& address, const Options& opt
     worker.session = session;
     worker.index = workers.size() - 1;
     worker.first_env = static_cast<int>(described.first_env());
-    worker.num_envs = static_cast<int>(described.num_envs());
+    worker.num_envs = session->worker_sizes.emplace_back(static_cast<int>(described.num_envs()));
+    worker.action_size = described.layout().action_size();
   }
-  const auto& sizes = vector.worker_sizes();
-  const auto is_as_asked = [](std::int64_t size, const Worker& each) {
-    return each.num_envs == size;
-  };
+  const std::vector<int> asked(vector.worker_sizes().begin(), vector.worker_sizes().end());
   if (next_env - vector.first_env() != vector.num_envs() ||
-      !(sizes.empty() ||
-        std::equal(sizes.begin(), sizes.end(), workers.begin(), workers.end(), is_as_asked)))
+      !(asked.empty() || asked == session->worker_sizes))
     throw std::invalid_argument("it opened another number of environments than was asked for");
   session->first_env = static_cast<int>(vector.first_env());
   session->num_envs = static_cast<int>(vector.num_envs());
@@ -89,22 +113,17 @@ std::vector<Worker> Session::open(const std::string& address, const Options& opt
 
 // By the quickest transport that works, among those asked for.
 void Session::connect(const pb::Opened& opened, Transport wanted) {
-  for (const pb::Worker& each : opened.workers())
-    worker_layouts.emplace_back(each.layout(), environment, each.num_envs(), max_message_);
+  layout_ = std::make_unique<Layout>(opened.layout(), environment, num_envs,
+                                     worker_sizes.size() * max_message_);
   const bool any = wanted == Transport::kAuto || wanted == Transport::kMixed;
   try {
-    if (any || wanted == Transport::kShm) link_ = attach(opened, max_message_);
+    if (any || wanted == Transport::kShm) link_ = attach(opened, *layout_, timeout_, max_message_);
   } catch (const std::runtime_error& error) {
     if (!any) throw RefusedError("no shared memory with " + address() + ": " + error.what());
   }
   has_shared_memory_ = link_ != nullptr;
-  // In shared memory the session's frames are no message, and `attach` has found them in the block.
-  const std::size_t size = std::max(opened.layout().action_size(), opened.layout().result_size());
-  if (server_has_lock_step_ && (has_shared_memory_ || size <= max_message_))
-    lock_step_layout.emplace(opened.layout(), environment, num_envs, size);
   if (has_shared_memory_) return;
-  link_ =
-      std::make_unique<RelayedLink>(*stream_, opened, lock_step_layout.has_value(), max_message_);
+  link_ = std::make_unique<RelayedLink>(*stream_, *layout_, worker_sizes, timeout_, max_message_);
   if (wanted == Transport::kTcp || (any && opened.has_step_ticket()))
     move_to_socket(opened.step_ticket(), !any);
 }
@@ -112,7 +131,7 @@ void Session::connect(const pb::Opened& opened, Transport wanted) {
 void Session::move_to_socket(const pb::StepTicket& ticket, bool required) {
   try {
     const double patience = required ? kStopSeconds : kFallbackSeconds;
-    stream_->move_to(TcpConnection::redeem(ticket, connection_, patience), max_message_);
+    stream_->move_to(TcpConnection::redeem(ticket, connection_, patience));
   } catch (const std::runtime_error& error) {
     if (required) throw RefusedError("no tcp with " + address() + ": " + error.what());
     fallback = "using gRPC with " + address() + ", which is slower than tcp: " + error.what();
@@ -131,10 +150,7 @@ pb::Reply Session::ask(pb::Request request) {
   return reply;
 }
 
-void Session::check_size(const Worker& worker, const pb::Command& command) const {
-  const std::size_t size = command.has_step()
-                               ? command.step().side().size() + worker.layout().action_size
-                               : command.ByteSizeLong();
+void Session::check_size(std::size_t size) const {
   if (size > max_message_) {
     throw RefusedError("a request of " + std::to_string(size) +
                        " bytes is past the server's limit of " + std::to_string(max_message_) +
@@ -142,33 +158,10 @@ void Session::check_size(const Worker& worker, const pb::Command& command) const
   }
 }
 
-void Session::post(Worker& worker, const pb::Command& command) {
-  worker.deadline = deadline_in(timeout_);
-  worker.in_lock_step = false;
-  if (!worker.death && !worker.moved) link_->post(worker.index, command);
-}
-
-void Session::post_lock_step(std::span<Worker> workers) {
-  link_->post_lock_step();
-  const Deadline deadline = deadline_in(timeout_);
-  for (Worker& worker : workers) {
-    worker.deadline = deadline;
-    worker.in_lock_step = true;
-  }
-}
-
-pb::Result Session::finish(Worker& worker) {
-  require_alive(worker);
-  link_->wait(worker.index, worker.deadline);
-  std::optional<pb::Result> result = link_->take(worker.index);
-  if (result && !result->has_failure()) return std::move(*result);
-  pb::Request stop;
-  stop.set_stop_worker(worker.index);
-  const pb::Failure failure =
-      result ? result->failure() : stream_->ask(stop, deadline_in(kStopSeconds)).failure();
-  if (!result || failure.kind() == pb::Failure::CRASHED || failure.kind() == pb::Failure::TIMED_OUT)
-    worker.death = failure;
-  throw_failure(failure);
+pb::Failure Session::stop(const Worker& worker) {
+  pb::Request request;
+  request.set_stop_worker(worker.index);
+  return stream_->ask(request, deadline_in(kStopSeconds)).failure();
 }
 
 void Session::restart(Worker& worker) {
@@ -181,8 +174,6 @@ void Session::restart(Worker& worker) {
 }
 
 pb::Snapshot Session::take_snapshot(std::span<const Worker> workers) {
-  if (!server_has_snapshots_)
-    throw RefusedError("the server at " + address() + " is too old to take snapshots; upgrade it");
   std::ranges::for_each(workers, require_alive);
   pb::Request request;
   request.mutable_take_snapshot();

@@ -14,33 +14,27 @@ namespace agentclient {
 
 class Session;
 
-// What a worker fails with once it has a place on another server, until it is briefed.
+// What a worker fails with once it has a place on another server, until it has recovered.
 class MovedError : public ServerUnavailableError {
  public:
   using ServerUnavailableError::ServerUnavailableError;
-};
-
-// Where a worker's results lie: in `frame`, from its row `first` on.
-struct ResultRows {
-  const Layout& layout;
-  std::span<std::byte> frame;
-  std::size_t first = 0;
 };
 
 struct Worker {
   std::shared_ptr<Session> session;  // Which ends with its last worker.
   std::uint32_t index = 0;           // In that session.
   int first_env = 0, num_envs = 0;
+  std::size_t action_size = 0;  // Its share of the action frame.
   std::optional<pb::Failure> death;
   std::optional<std::string> moved;  // Why.
-  Deadline deadline;
-  bool in_lock_step = false;  // Its last command was one.
 
-  const Layout& layout() const;
-  const Frames& frames() const;
-  ResultRows result_rows() const;
+  // Its link must be flushed after this.
+  void post(core::Turn turn, std::string_view message) const;
   // Whether `finish` would not have to wait.
   bool is_due() const;
+  // Waits for a side message or a command's values, and throws if the answer is a failure.
+  std::string finish(const Warn& warn = {});
+  void run(const pb::Command& command);
 };
 
 // Anything that the server sends which does not fit is a std::invalid_argument here.
@@ -54,18 +48,15 @@ class Session {
   Transport transport() const;
   Link& link() const { return *link_; }
 
-  // Throws RefusedError if the command is past the server's limit.
-  void check_size(const Worker& worker, const pb::Command& command) const;
-  void post(Worker& worker, const pb::Command& command);
-  // Here and below, `workers` are all of the session's.
-  void post_lock_step(std::span<Worker> workers);
-  // Waits for the result, and throws if it is a failure.
-  pb::Result finish(Worker& worker);
-  // Handles what has come over the stream, and waits until the deadline if nothing has.
-  void receive(Deadline deadline) { stream_->receive(deadline); }
+  const Layout& layout() const { return *layout_; }
+
+  // Throws RefusedError if a request of this size is past the server's limit.
+  void check_size(std::size_t size) const;
+  // Has the server end a worker that did not answer, and say why it did not.
+  pb::Failure stop(const Worker& worker);
   // The new process takes the old one's place in the link.
   void restart(Worker& worker);
-  // No worker may owe a result, for either of these.
+  // `workers` are all of the session's, and they must be idle.
   pb::Snapshot take_snapshot(std::span<const Worker> workers);
   void restore(const pb::Snapshot& snapshot, std::span<Worker> workers);
   // Any thread may, at any time.
@@ -75,8 +66,7 @@ class Session {
 
   Environment environment;
   int first_env = 0, num_envs = 0;
-  std::vector<Layout> worker_layouts;
-  std::optional<Layout> lock_step_layout;  // Empty if the server or the frames allow no lock step.
+  std::vector<int> worker_sizes;
   std::string fallback;  // Why it uses gRPC although the server offered tcp, if it does.
 
  private:
@@ -86,7 +76,8 @@ class Session {
 
   double timeout_;  // 0 is no limit.
   std::size_t max_message_ = 0;
-  bool server_has_lock_step_ = false, server_has_snapshots_ = false, has_shared_memory_ = false;
+  bool has_shared_memory_ = false;
+  std::unique_ptr<Layout> layout_;
   Connection connection_;
   std::unique_ptr<Stream> stream_;
   std::unique_ptr<Link> link_;

@@ -6,26 +6,18 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include <algorithm>
 #include <array>
+#include <limits>
 
 #include "cpus.h"
 #include "descriptor.h"
-#include "turns.h"
 
 namespace agentclient {
 namespace {
 
-namespace core = envserver::link;
-
 // The link's block, spill and pipe.
 std::vector<Descriptor> redeem(const pb::Ticket& ticket) {
-  if (ticket.door().empty()) throw std::runtime_error("the server has none to offer");
-  if (ticket.link_version() != core::kVersion) {
-    throw std::runtime_error("the server's link has version " +
-                             std::to_string(ticket.link_version()) + " and this client's " +
-                             std::to_string(core::kVersion));
-  }
+  if (ticket.listener().empty()) throw std::runtime_error("the server has none to offer");
   const Descriptor server(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
   const timeval patience{10, 0};
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
@@ -33,7 +25,7 @@ std::vector<Descriptor> redeem(const pb::Ticket& ticket) {
   }
   sockaddr_un address{AF_UNIX, {}};
   const std::size_t length =
-      ("envserver-" + ticket.door()).copy(&address.sun_path[1], sizeof address.sun_path - 1);
+      ("envserver-" + ticket.listener()).copy(&address.sun_path[1], sizeof address.sun_path - 1);
   check_call(connect(server, reinterpret_cast<sockaddr*>(&address),
                      offsetof(sockaddr_un, sun_path) + 1 + length) == 0,
              "the server is on another host, or in another container");
@@ -81,91 +73,56 @@ class Block {
     return memory_.subspan(start, size);
   }
 
-  Frames frames(std::size_t start, core::FrameSizes sizes) const {
-    return {part(start, sizes.actions), part(start + sizes.results_offset(), sizes.results)};
-  }
-
  private:
   std::span<std::byte> memory_;
 };
 
-core::FrameSizes sizes_of(const pb::Layout& layout) {
-  return {layout.action_size(), layout.result_size()};
-}
-
 class SharedLink : public Link {
  public:
-  SharedLink(std::vector<Descriptor> descriptors, const pb::Opened& opened, std::size_t max_message)
-      : header_(opened.workers_size()),
+  SharedLink(std::vector<Descriptor> descriptors, std::size_t workers, const Layout& layout,
+             double timeout, std::size_t max_message)
+      : timeout_(timeout > 0 ? timeout : kNever),
+        header_(workers),
         block_(descriptors[0]),
         spill_(std::move(descriptors[1])),
         pipe_(std::move(descriptors[2])),
-        turns_(block_.part(0, header_.size).data(), opened.workers_size(), usable_cpus(), spill_,
-               pipe_, max_message) {
-    const core::FrameSizes session = sizes_of(opened.layout());
-    session_frames = block_.frames(header_.size, session);
-    std::size_t room = 0;
-    for (const pb::Worker& each : opened.workers())
-      room = std::max(room, sizes_of(each.layout()).room());
-    for (const pb::Worker& each : opened.workers()) {
-      const auto start = core::worker_frames_offset(header_, session, room, worker_frames.size());
-      worker_frames.push_back(block_.frames(start, sizes_of(each.layout())));
-    }
-    sides.resize(worker_frames.size());
+        turns_(block_.part(0, header_.size).data(), workers, usable_cpus(), spill_, pipe_,
+               max_message) {
+    frames = {block_.part(header_.size, layout.action_size),
+              block_.part(header_.size + core::aligned(layout.action_size), layout.result_size)};
   }
 
-  void post(std::uint32_t worker, const pb::Command& command) override {
-    if (command.has_step()) return turns_.post(worker, core::kStep, command.step().side());
-    turns_.post(worker, core::kCommand, command.SerializeAsString());
+  void post(std::uint32_t worker, core::Turn turn, std::string_view message) override {
+    turns_.post(worker, turn, message, core::now() + timeout_);
   }
 
-  void flush(bool /*first_ready*/) override {}
-  bool ready(std::uint32_t worker) const override { return turns_.ready(worker); }
-  void wait(std::uint32_t worker, Deadline deadline) override { wait_for(worker, deadline); }
+  void flush(bool /*first_ready*/) override { turns_.wake_posted(); }
+  bool is_due(std::uint32_t worker) const override { return turns_.are_due(worker); }
 
-  std::optional<pb::Result> take(std::uint32_t worker) override {
-    const core::Turn turn = turns_.turn(worker);
-    if (turn & 1) return {};
-    pb::Result result;
-    if (turn != core::kResult) {
-      result.mutable_frame()->set_side(turns_.take(worker));
-    } else if (!result.ParseFromString(turns_.take(worker))) {
-      throw std::invalid_argument("a result is not protobuf");
-    }
-    return result;
+  void wait(std::ptrdiff_t which) override {
+    if (turns_.are_due(which) || turns_.spin(which)) return;
+    while (!turns_.are_due(which)) turns_.sleep(which, kNever);
   }
 
-  void post_lock_step() override { turns_.post_all(core::kLockStep); }
-
-  bool collect_lock_step(Deadline deadline) override {
-    wait_for(core::Turns::kAll, deadline);
-    for (std::size_t worker = 0; worker < sides.size(); ++worker) {
-      const std::optional<std::string_view> side = turns_.side(worker);
-      if (!side) return false;
-      sides[worker] = *side;  // A copy, which nobody can change while it is parsed.
-    }
-    return true;
+  core::Answer take(std::uint32_t worker) override {
+    core::Answer answer{core::Answer::kMissing, {}};
+    turns_.take(worker, [&](std::size_t, core::Answer taken) { answer = std::move(taken); });
+    return answer;
   }
 
   pollfd before_poll() override {
-    turns_.set_asleep(core::kUntilAny);
+    turns_.ready();
     return {pipe_, POLLIN, 0};
   }
 
   void after_poll(const pollfd& polled) override {
-    turns_.set_asleep(core::kAwake);
     if (polled.revents) turns_.drain();
   }
 
  private:
-  void wait_for(std::size_t worker, Deadline deadline) {
-    if (turns_.spin(worker)) return;
-    const double until =
-        core::now() + std::chrono::duration<double>(deadline - Clock::now()).count();
-    while (!turns_.sleep(worker, until) && core::now() < until) {
-    }
-  }
+  static constexpr double kNever = std::numeric_limits<double>::infinity();
 
+  double timeout_;
   core::Header header_;
   Block block_;
   Descriptor spill_, pipe_;
@@ -174,8 +131,10 @@ class SharedLink : public Link {
 
 }  // namespace
 
-std::unique_ptr<Link> attach(const pb::Opened& opened, std::size_t max_message) {
-  return std::make_unique<SharedLink>(redeem(opened.workers(0).ticket()), opened, max_message);
+std::unique_ptr<Link> attach(const pb::Opened& opened, const Layout& layout, double timeout,
+                             std::size_t max_message) {
+  return std::make_unique<SharedLink>(redeem(opened.workers(0).ticket()), opened.workers_size(),
+                                      layout, timeout, max_message);
 }
 
 }  // namespace agentclient

@@ -7,8 +7,9 @@
 
 namespace agentclient {
 
-// Trades the session's ticket for its link. The workers' layouts must have been checked. Throws
-// std::runtime_error if this process cannot have the link.
-std::unique_ptr<Link> attach(const pb::Opened& opened, std::size_t max_message);
+// Trades the session's ticket for its link. Throws std::runtime_error if this process cannot have
+// it.
+std::unique_ptr<Link> attach(const pb::Opened& opened, const Layout& layout, double timeout,
+                             std::size_t max_message);
 
 }  // namespace agentclient

@@ -48,7 +48,8 @@ Snapshot::~Snapshot() = default;
 void Snapshot::release() { contents_.reset(); }
 
 Snapshot VectorEnv::Driver::snapshot() {
-  require_idle("take a snapshot");
+  if (count(State::kAwaited) + count(State::kArrived) > 0)
+    throw RefusedError("some results have not been received; recv them before a snapshot");
   Snapshot snapshot;
   auto& contents = *(snapshot.contents_ = std::make_unique<Snapshot::Contents>());
   fleet.for_each_session([&](Session& session, std::span<Worker> workers) {
@@ -64,7 +65,11 @@ void VectorEnv::Driver::restore(const Snapshot& snapshot) {
   if (!snapshot.contents_) throw RefusedError("the snapshot has been released");
   const auto& contents = *snapshot.contents_;
   contents.require_same_sessions(fleet);
-  drop_unreceived();
+  try {
+    finish(busy_workers());
+  } catch (const RemoteError&) {  // The failure of a step under way is of no interest now.
+  }
+  std::ranges::replace(states_, State::kArrived, State::kNeedsReset);
   contents.require_same_sessions(fleet);  // That wait may have lost a server.
   auto key = contents.keys.begin();
   fleet.for_each_session([&](Session& session, std::span<Worker> workers) {
@@ -75,17 +80,6 @@ void VectorEnv::Driver::restore(const Snapshot& snapshot) {
     states_[env] = contents.needs_reset[env] ? State::kNeedsReset : State::kIdle;
   results_.put_back(contents.results);
   recovery.put_back(contents.recovery);
-}
-
-// Waits for every step under way. Its result, or its failure, is then of no interest.
-void VectorEnv::Driver::drop_unreceived() {
-  for (Worker* worker : busy_workers()) {
-    try {
-      while (!orders_of(*worker).empty()) collect(*worker);
-    } catch (const RemoteError&) {  // It has no orders left.
-    }
-  }
-  std::ranges::replace(states_, State::kArrived, State::kNeedsReset);
 }
 
 }  // namespace agentclient

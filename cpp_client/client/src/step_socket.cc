@@ -1,51 +1,44 @@
 #include "step_socket.h"
 
-#include <algorithm>
-#include <cstring>
-
 namespace agentclient {
 
-StepSocket::StepSocket(std::unique_ptr<TcpConnection> connection,
-                       const std::optional<Frames>& frames, std::size_t workers,
-                       std::size_t max_message)
-    : parser(frames ? std::optional(frames->results) : std::nullopt, max_message),
-      connection_(std::move(connection)),
-      actions_(frames.value_or(Frames()).actions),
-      sent_(workers + 1),
-      buffer_(SocketParser::kBufferBytes) {}
-
-void StepSocket::send(Message request) {
-  const Message& kept = sent_[sent_count_++ % sent_.size()] = std::move(request);
-  // A request for a lock step has nothing but its frame.
-  const auto body = kept.has_frame ? actions_ : std::as_bytes(std::span(kept.rest));
-  const auto size = static_cast<std::uint32_t>(body.size());
-  const MessageHeader header = kept.has_frame ? MessageHeader{size + 1, 0} : MessageHeader{0, size};
-  const std::size_t joined = std::min(body.size(), buffer_.size() - sizeof header);
-  std::memcpy(buffer_.data(), &header, sizeof header);
-  std::ranges::copy(body.first(joined), &buffer_[sizeof header]);
-  head_ = std::span(buffer_).first(sizeof header + joined);
-  tail_ = body.subspan(joined);
+void StepSocket::send(Packet packet) {
+  if (sent_.size() == packets_.answers.size()) sent_.pop_front();
+  auto& [head, rows] = sent_.emplace_back(std::move(packet));
+  ++sent_count_;
+  auto row = rows.begin();
+  for (; row != rows.end() && head.size() + row->size() < kBufferBytes; ++row)
+    head.append(reinterpret_cast<const char*>(row->data()), row->size());
+  rows.erase(rows.begin(), row);
+  unsent_.assign(rows.begin(), rows.end());
+  unsent_.push_front(std::as_bytes(std::span(head)));
   send_more();
 }
 
 void StepSocket::send_more() try {
   while (is_sending()) {
-    std::span<const std::byte>& next = head_.empty() ? tail_ : head_;
-    const std::size_t count = connection_->send(next);
-    if (count == 0) return;
+    std::span<const std::byte>& next = unsent_.front();
+    const std::size_t count = next.empty() ? 0 : connection_->send(next);
     next = next.subspan(count);
+    if (next.empty()) {
+      unsent_.pop_front();
+    } else if (count == 0) {
+      return;
+    }
   }
 } catch (const std::runtime_error& error) {
   close(error.what());
 }
 
-bool StepSocket::receive() try {
-  const std::size_t count = connection_ ? connection_->receive(parser.space()) : 0;
-  parser.advance(count);
-  return count > 0 && (parser.is_within_body() || connection_->has_pending());
+void StepSocket::drain() try {
+  for (bool more = connection_ != nullptr; more;) {
+    const bool is_direct = packets_.space().size() >= kBufferBytes;
+    const std::size_t count = connection_->receive(is_direct ? packets_.space() : buffer_);
+    is_direct ? packets_.advance(count) : packets_.feed(std::span(buffer_).first(count));
+    more = count > 0 && (packets_.is_within_packet() || connection_->has_pending());
+  }
 } catch (const std::runtime_error& error) {
   close(error.what());
-  return false;
 }
 
 pollfd StepSocket::awaited_events() const {
@@ -55,17 +48,16 @@ pollfd StepSocket::awaited_events() const {
 
 void StepSocket::close(const std::string& why) {
   connection_.reset();
+  packets_.start_afresh();
   broken = why;
 }
 
-std::vector<Message> StepSocket::lost(std::uint64_t arrived) const {
+std::vector<Packet> StepSocket::lost(std::uint64_t arrived) const {
   if (arrived > sent_count_ || sent_count_ - arrived > sent_.size()) {
     throw std::invalid_argument(std::to_string(arrived) + " of " + std::to_string(sent_count_) +
-                                " messages cannot have arrived");
+                                " packets cannot have arrived");
   }
-  std::vector<Message> requests;
-  for (; arrived < sent_count_; ++arrived) requests.push_back(sent_[arrived % sent_.size()]);
-  return requests;
+  return {sent_.end() - static_cast<std::ptrdiff_t>(sent_count_ - arrived), sent_.end()};
 }
 
 }  // namespace agentclient

@@ -14,7 +14,6 @@
 namespace agentclient {
 namespace {
 
-constexpr std::uint32_t kSocketVersion = 1;
 constexpr std::size_t kSecretBytes = 32;
 // A socket that is silent for so long is given up, and the session goes on over gRPC if it can.
 constexpr int kSilentSeconds = 10;
@@ -79,10 +78,6 @@ int as_int(std::size_t size) { return static_cast<int>(std::min<std::size_t>(siz
 std::unique_ptr<TcpConnection> TcpConnection::redeem(const pb::StepTicket& ticket,
                                                      const Connection& server, double patience) {
   if (ticket.port() == 0 || ticket.port() > 65535) throw std::runtime_error("it has no step port");
-  if (ticket.version() != kSocketVersion) {
-    throw std::runtime_error("its socket has version " + std::to_string(ticket.version()) +
-                             " and this client's " + std::to_string(kSocketVersion));
-  }
   std::string host = host_of(server.address);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
   try {

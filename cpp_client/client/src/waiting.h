@@ -7,7 +7,7 @@
 
 namespace agentclient {
 
-// Waits until one of the workers may be due, or until the deadline. They are in the vector's order.
-void wait_any(const std::vector<Worker*>& busy, Deadline deadline);
+// Takes in what has come, and may sleep until one of the workers is due. They are in order.
+void wait_any(const std::vector<Worker*>& busy, bool may_sleep);
 
 }  // namespace agentclient

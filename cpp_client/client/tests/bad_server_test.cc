@@ -9,7 +9,7 @@
 #include "checks.h"
 #include "descriptor.h"
 #include "envserver.grpc.pb.h"
-#include "layout.h"
+#include "link.h"
 #include "values.h"
 
 namespace agentclient {
@@ -37,20 +37,21 @@ class BadServer : public testing::Test, public pb::EnvServer::Service {
     place(layout().mutable_truncated(), "bool", 17);
     layout().set_action_size(8);
     layout().set_result_size(18);
-    result.mutable_frame()->set_data(std::string(18, '\0'));
+    described.set_private_version(core::kPrivateVersion);
     server_ = grpc::ServerBuilder()
                   .AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port_)
                   .RegisterService(this)
                   .BuildAndStart();
   }
 
-  pb::Layout& layout() { return *opened.mutable_workers(0)->mutable_layout(); }
+  pb::Layout& layout() { return *opened.mutable_layout(); }
   VectorEnv open() const { return VectorEnv("127.0.0.1:" + std::to_string(port_), options); }
 
   Options options;
   pb::Server described;
   pb::Opened opened;
-  pb::Result result;
+  std::vector<int> with_rows{0};
+  std::string side;
   bool dies = false;
 
  private:
@@ -65,8 +66,8 @@ class BadServer : public testing::Test, public pb::EnvServer::Service {
     for (pb::Request request; stream->Read(&request);) {
       if (dies && !request.has_open()) return {grpc::UNAVAILABLE, "gone"};
       pb::Reply reply;
-      if (request.has_commands()) {
-        *reply.mutable_results()->add_results() = result;
+      if (request.has_packets()) {
+        reply.set_packets(packet(with_rows, {side}, std::string(18, '\0')));
       } else {
         *reply.mutable_opened() = opened;
       }
@@ -109,19 +110,19 @@ TEST_F(BadServer, AnotherNumberOfEnvironmentsIsAnError) {
   EXPECT_THROW(open(), ProtocolError);
 }
 
-TEST_F(BadServer, AShortFrameEndsTheSession) {
-  result.mutable_frame()->mutable_data()->pop_back();
+TEST_F(BadServer, RowsOfAWorkerThatDoesNotExistEndTheSession) {
+  with_rows = {1};
   VectorEnv env = open();
   EXPECT_THROW(env.reset(), ProtocolError);
   EXPECT_THROW(env.reset(), ProtocolError);
 }
 
 TEST_F(BadServer, ASideMessageThatDoesNotFitIsAnError) {
-  for (const Value& side :
+  for (const Value& wrong :
        {Value(Value::Map{{"infos", Value::List{}}}),
         Value(Value::Map{{"finals", Value::Map{{0, 1}}}}),
         Value(Value::Map{{"table", Value::List{Value::List{"a"}, "\x03", "short"}}})}) {
-    result.mutable_frame()->set_side(pack(side));
+    side = pack(wrong);
     EXPECT_THROW(open().reset(), ProtocolError);
   }
 }
@@ -134,14 +135,15 @@ TEST_F(BadServer, OneThatDiesIsUnavailableFromThenOn) {
   EXPECT_NO_THROW(env.close());
 }
 
-TEST_F(BadServer, OneThatIsTooOldForSnapshotsIsNotAskedForOne) {
-  VectorEnv env = open();
-  EXPECT_TRUE(says(caught<RefusedError>([&] { std::ignore = env.snapshot(); }), "too old"));
-  EXPECT_EQ(env.reset().rewards.size(), 1U);
+TEST_F(BadServer, OneOfAnotherReleaseIsRefusedWithBothNamed) {
+  described.set_release("0.1.0");
+  described.clear_private_version();
+  const auto error = caught<RefusedError>([&] { open(); });
+  EXPECT_TRUE(says(error, "it has envserver 0.1.0") &&
+              says(error, "this has " AGENTCLIENT_VERSION));
 }
 
 TEST_F(BadServer, AnotherAnswerThanASnapshotIsAnError) {
-  described.add_capabilities("snapshots");
   EXPECT_THROW(std::ignore = open().snapshot(), ProtocolError);
 }
 
@@ -156,7 +158,6 @@ class StrangeStepPort : public BadServer {
                    getsockname(listener_, any, &size) == 0,
                "listen");
     pb::StepTicket& ticket = *opened.mutable_step_ticket();
-    ticket.set_version(1);
     ticket.set_port(ntohs(address.sin_port));
     ticket.set_name(std::string(32, 'n'));
     ticket.set_proof(std::string(32, 'p'));

@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <msgpack.hpp>
 #include <stdexcept>
 #include <string>
 
@@ -37,6 +38,15 @@ inline Columns zeros(std::size_t count) { return {Array::of(std::vector<std::int
 
 // A Puppet obeys its action: 0 is a plain step, 1 is slow, and 2 to 5 fail.
 inline Columns orders(const std::vector<std::int64_t>& each) { return {Array::of(each)}; }
+
+// As a relay writes it. Every worker answers with a side message.
+inline std::string packet(const std::vector<int>& with_rows, const std::vector<std::string>& sides,
+                          const std::string& rows) {
+  msgpack::sbuffer head;
+  msgpack::pack(head, std::tuple(with_rows, sides));
+  const std::uint64_t size = head.size();
+  return std::string(reinterpret_cast<const char*>(&size), 8).append(head.data(), size) + rows;
+}
 
 template <class Error, class Work>
 Error caught(Work work) {

@@ -49,7 +49,7 @@ TEST_P(RealServer, CarriesNestedSpacesInfosOptionsAndOddActions) {
   EXPECT_EQ(step.finals[1]->info.find("given")->list()[0], Value(Array::of<double>({0.2})));
   EXPECT_EQ(leaves[0].pick(step.finals[1]->observation).array().shape(), Shape{2});
 
-  step = envs.step({Array::of<float>({0.5, 0.25}, {2, 1})});  // These fit, so it is a lock step.
+  step = envs.step({Array::of<float>({0.5, 0.25}, {2, 1})});  // These fit the frame.
   EXPECT_EQ(step.finals[1]->info.find("given")->list()[0], Value(Array::of<float>({0.25})));
   EXPECT_EQ(step.observations[1].list()[1].text().size(), 3U);
 }
@@ -74,6 +74,17 @@ TEST_P(RealServer, RecvReturnsTheOthersWhileOneIsSlow) {
   EXPECT_THROW(envs.send(zeros(1), {0}), RefusedError);
   EXPECT_THROW(envs.recv(2), RefusedError);
   EXPECT_EQ(envs.recv().env_ids, std::vector{0});
+}
+
+TEST_P(RealServer, AResetDropsTheResultsOfItsOwnEnvironmentsAlone) {
+  VectorEnv envs = open("Puppet", 3, 2);
+  envs.reset();
+  envs.send(zeros(3));
+  EXPECT_EQ(envs.reset({}, {}, {2, 0}).env_ids, (std::vector{0, 2}));
+  EXPECT_EQ(envs.recv().env_ids, std::vector{1});
+  const Step step = envs.step(zeros(3));
+  EXPECT_EQ(*step.infos[1].find("t"), Value(2));
+  EXPECT_EQ(*step.infos[2].find("t"), Value(1));
 }
 
 TEST_P(RealServer, RefusesMalformedActionsBeforeAnythingMoves) {

@@ -1,51 +1,68 @@
-// The step socket's parser, and a real server's session whose socket breaks.
+// The reading of packets, and a real server's session whose socket breaks.
 #include <gtest/gtest.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 
 #include "checks.h"
-#include "socket_parser.h"
+#include "packets.h"
 
 namespace agentclient {
 namespace {
 
-std::string on_the_socket(MessageHeader header, const std::string& body = {}) {
-  return std::string(reinterpret_cast<const char*>(&header), sizeof header) + body;
+// Two workers with a Discrete environment each. Both are awaited.
+class TwoWorkers : public testing::Test {
+ protected:
+  static Layout layout() {
+    pb::Layout message;
+    const auto place = [](pb::Slot* slot, const char* dtype, int offset, int tag_offset) {
+      slot->set_dtype(dtype);
+      slot->set_offset(offset);
+      slot->set_tag_offset(tag_offset);
+    };
+    place(message.add_actions(), "int64", 8, 0);
+    place(message.add_observations(), "int64", 8, 0);
+    place(message.mutable_rewards(), "float64", 24, 2);
+    place(message.mutable_terminated(), "bool", 40, 4);
+    place(message.mutable_truncated(), "bool", 42, 6);
+    message.set_action_size(24);
+    message.set_result_size(44);
+    pb::Space space;
+    space.mutable_discrete()->set_dtype("int64");
+    Environment environment;
+    environment.observation_space = environment.action_space = read_space(space);
+    return {message, environment, 2, 100};
+  }
+
+  void feed(std::string_view bytes, std::size_t at_once = 1000) {
+    packets.write(core::kStep, false, {"", ""});
+    for (std::size_t at = 0; at < bytes.size(); at += at_once)
+      packets.feed(std::as_bytes(std::span(bytes.substr(at, at_once))));
+  }
+
+  std::string actions = std::string(24, '.'), results = std::string(44, '.');
+  Packets packets{
+      layout(),
+      {std::as_writable_bytes(std::span(actions)), std::as_writable_bytes(std::span(results))},
+      {1, 1},
+      100};
+};
+
+TEST_F(TwoWorkers, OnesRowsArriveInTheirPlacesHoweverTheBytesAreDivided) {
+  for (const std::size_t at_once : {1, 7, 1000}) {
+    results.replace(0, 44, 44, '.');
+    feed(packet({1}, {"a", "b"}, "1234oooooooorrrrrrrrtu"), at_once);
+    EXPECT_EQ(results, ".1.2.3.4........oooooooo........rrrrrrrr.t.u");
+    EXPECT_EQ(packets.answers[1]->message, "b");
+  }
+  EXPECT_EQ(packets.count, 3U);
 }
 
-void feed(SocketParser& parser, std::string_view bytes, std::size_t at_once) {
-  while (!bytes.empty()) {
-    const std::span<std::byte> space = parser.space();
-    const std::size_t size =
-        bytes.copy(reinterpret_cast<char*>(space.data()), std::min(at_once, space.size()));
-    parser.advance(size);
-    bytes.remove_prefix(size);
-  }
+TEST_F(TwoWorkers, AHugeHeadIsRefusedFromItsSizeAlone) {
+  EXPECT_THROW(feed(std::string(8, '\xFF')), std::invalid_argument);
 }
 
-TEST(SocketParser, ReadsTheSameMessagesHoweverTheBytesAreDivided) {
-  const std::string frame(100'000, 'f'), large(70'000, 'r');
-  const std::string bytes = on_the_socket({0, 0}) + on_the_socket({100'001, 2}, frame + "ab") +
-                            on_the_socket({0, 70'000}, large);
-  for (const std::size_t at_once : {3, 4096, 1 << 20}) {
-    std::string place(frame.size(), '\0');
-    SocketParser parser(std::as_writable_bytes(std::span(place)), large.size());
-    feed(parser, bytes, at_once);
-    ASSERT_EQ(parser.count, 3U);
-    EXPECT_TRUE(!parser.messages[0].has_frame && parser.messages[0].rest.empty());
-    EXPECT_TRUE(parser.messages[1].has_frame && parser.messages[1].rest == "ab" && place == frame);
-    EXPECT_TRUE(!parser.messages[2].has_frame && parser.messages[2].rest == large);
-  }
-}
-
-TEST(SocketParser, RefusesALengthFromItsHeaderAlone) {
-  std::vector<std::byte> frame(8);
-  for (const MessageHeader header : {MessageHeader{0, ~0U}, {8, 0}, {10, 0}, {~0U, 0}}) {
-    SocketParser parser(frame, 1000);
-    EXPECT_THROW(feed(parser, on_the_socket(header), 8), std::invalid_argument);
-  }
-  SocketParser without_a_frame({}, 1000);
-  EXPECT_THROW(feed(without_a_frame, on_the_socket({1, 0}), 8), std::invalid_argument);
+TEST_F(TwoWorkers, AnAnswerThatWasNotAskedForIsRefused) {
+  EXPECT_THROW(feed(packet({}, {"a"}, "") + packet({}, {"a"}, "")), std::invalid_argument);
 }
 
 class BrokenSocket : public testing::TestWithParam<int> {

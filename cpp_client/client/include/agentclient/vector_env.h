@@ -109,7 +109,8 @@ class VectorEnv {
   Transport transport() const;  // The one in use.
   int restarts() const;
 
-  // Resets `env_ids`, or all. Environment i gets `seed + i`. No step may await `recv`.
+  // Resets `env_ids`, or all. Environment i gets `seed + i`. Results of theirs that were never
+  // received are dropped.
   Step reset(std::optional<std::int64_t> seed = {}, const Value& options = {},
              const std::vector<int>& env_ids = {});
   Step step(const Columns& actions);
