@@ -57,19 +57,19 @@ __all__ = [
 
 # These need torch or PettingZoo, so they are imported on first use, and `import *` leaves them out.
 _LAZY = {
-    "train": "learn.train",
-    "Progress": "learn.progress",
-    "load": "learn.inference",
-    "TrainedPolicy": "learn.inference",
+    "train": "learn.training.api",
+    "Progress": "learn.training.progress",
+    "load": "learn.inference.trained_policy",
+    "TrainedPolicy": "learn.inference.trained_policy",
     "make_aec": "multi_agent",
     "make_parallel": "multi_agent",
 }
 
 if TYPE_CHECKING:
-    from agentclient.learn.inference import TrainedPolicy as TrainedPolicy
-    from agentclient.learn.inference import load as load
-    from agentclient.learn.progress import Progress as Progress
-    from agentclient.learn.train import train as train
+    from agentclient.learn.inference.trained_policy import TrainedPolicy as TrainedPolicy
+    from agentclient.learn.inference.trained_policy import load as load
+    from agentclient.learn.training.api import train as train
+    from agentclient.learn.training.progress import Progress as Progress
     from agentclient.multi_agent import make_aec as make_aec
     from agentclient.multi_agent import make_parallel as make_parallel
 else:

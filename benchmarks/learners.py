@@ -20,7 +20,7 @@ import gymnasium
 import nativerl
 import numpy as np
 import stable_baselines3
-import tomli_w
+import tomlkit
 import torch
 from stable_baselines3.common.env_util import make_vec_env
 from timing import table
@@ -81,7 +81,7 @@ def _vector(settings: dict[str, Any]) -> Timing:
 
 def cpp(address: str, transport: str, settings: dict[str, Any]) -> Timing:
     with tempfile.TemporaryDirectory() as folder:
-        (config := Path(folder, "config.toml")).write_text(tomli_w.dumps(settings))
+        (config := Path(folder, "config.toml")).write_text(tomlkit.dumps(settings))
         command = [Path(sys.executable).with_name("agentclient-cpp"), "train", f"--config={config}"]
         command += [f"--server={address}", f"--transport={transport}", f"--out={folder}/run"]
         command += ["--device=cpu"]

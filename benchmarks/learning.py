@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from agentclient.learn.curves import running_mean
-from agentclient.learn.run import read_episodes
+from agentclient.learn.runs.curves import running_mean
+from agentclient.learn.runs.directory import read_episodes
 
 # The target, and the published scores of RL Baselines3 Zoo and of CleanRL.
 TASKS = {

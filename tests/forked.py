@@ -1,5 +1,5 @@
 """Runs a program that needs torch as a process of its own, without the seconds that it takes to
-import. Each is forked from a process that has imported these libraries and nothing of ours."""
+import. Each is forked from a process that has imported the learners, and has never used gRPC."""
 
 import multiprocessing
 import os
@@ -15,7 +15,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
         *("torch.utils.tensorboard", "matplotlib.figure", "matplotlib.backends.backend_agg"),
-        *("gymnasium", "pydantic.main", "safetensors.torch"),
+        "agentclient.cli.learning",
     ]
 )
 

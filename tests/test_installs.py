@@ -9,7 +9,7 @@ import zipfile
 
 import gymnasium
 import pytest
-import tomli
+import tomlkit
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import agentclient
@@ -21,7 +21,9 @@ FLOOR = ROOT / ".venv-floor/bin"  # `make test` sets it up. It has the base inst
 
 
 def test_the_floor_is_what_the_project_declares():
-    declared = tomli.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    declared = tomlkit.parse((ROOT / "pyproject.toml").read_text()).unwrap()["project"][
+        "dependencies"
+    ]
     pinned = re.findall(r"^\S+==\S+", (ROOT / "requirements/floor.txt").read_text(), re.MULTILINE)
     assert {each.replace(">=", "==") for each in declared} <= set(pinned)
 

@@ -12,16 +12,15 @@ from typing import Any
 
 from agentclient.cli.flags import add_ray_flags, add_target_flags, add_worker_flags, request_from
 from agentclient.errors import RunError
-from agentclient.learn import run as files
-from agentclient.learn.comparison import draw_comparison, read_curve
-from agentclient.learn.curves import draw_curve
-from agentclient.learn.evaluation import describe_evaluation, evaluate, open_env
-from agentclient.learn.inference import read_policy
-from agentclient.learn.infos import InfoReader
-from agentclient.learn.lifecycle import run_training
-from agentclient.learn.recording import Dataset, Video
-from agentclient.learn.resuming import run_config
+from agentclient.learn.collecting.infos import InfoReader
+from agentclient.learn.inference.evaluation import describe_evaluation, evaluate, open_env
+from agentclient.learn.inference.trained_policy import read_policy
+from agentclient.learn.runs import directory
+from agentclient.learn.runs.comparison import draw_comparison, read_curve
+from agentclient.learn.runs.curves import draw_curve
+from agentclient.learn.runs.resuming import run_config
 from agentclient.learn.settings import Settings, validate
+from agentclient.learn.training.lifecycle import run_training
 from agentclient.target import find_target
 from agentclient.vector import DEFAULT_MAX_RESTARTS
 from envserver.text.commandline import Parser, whole_number
@@ -146,7 +145,7 @@ def eval(parser: Parser, arguments: list[str]) -> None:
     add_target_flags(parser)
     add_worker_flags(parser)
     flags = parser.parse_args(arguments)
-    config = run_config(flags.run_dir, files.find_checkpoint(flags.run_dir))
+    config = run_config(flags.run_dir, directory.find_checkpoint(flags.run_dir))
     policy = read_policy(flags.run_dir, flags.best)
     settings = validate(Settings, config.settings, str(config.path))
     log_info = validate(
@@ -164,8 +163,12 @@ def eval(parser: Parser, arguments: list[str]) -> None:
         env = open_env(target, "rgb_array" if flags.video else None)
         try:
             if flags.record:
+                from agentclient.learn.inference.datasets import Dataset  # It needs an extra.
+
                 env = dataset = Dataset(env, flags.record)
             if flags.video:
+                from agentclient.learn.inference.videos import Video  # So does this.
+
                 env = Video(env, flags.video)
             reader = InfoReader(log_info)
             result = evaluate(env, policy, flags.episodes, flags.seed, deterministic, reader)
@@ -185,7 +188,7 @@ def export(parser: Parser, arguments: list[str]) -> None:
     flags = parser.parse_args(arguments)
     if flags.file.suffix.lower() != ".onnx":
         raise RunError(f"export writes a file that ends in .onnx, not {flags.file}")
-    from agentclient.learn.exporting import export_policy  # Only this needs onnx.
+    from agentclient.learn.inference.exporting import export_policy  # Only this needs onnx.
 
     lines = export_policy(read_policy(flags.run_dir, flags.best), flags.file)
     print(flags.file, *lines, sep="\n  ")
@@ -208,7 +211,7 @@ def plot(parser: Parser, arguments: list[str]) -> None:
         help="as .png, .svg or .pdf (default: RUN_DIR/curve.png, or curves.png for several runs)",
     )
     flags = parser.parse_args(arguments)
-    out = flags.out or (Path("curves.png") if flags.others else flags.run_dir / files.CURVE)
+    out = flags.out or (Path("curves.png") if flags.others else flags.run_dir / directory.CURVE)
     if out.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise RunError(f"--out takes a file that ends in .png, .svg or .pdf, not {out}")
     paths = {each.resolve(): each for each in (flags.run_dir, *flags.others)}

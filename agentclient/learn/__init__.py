@@ -2,16 +2,7 @@
 
 import importlib.util
 
-_NEEDED = (
-    "torch",
-    "matplotlib",
-    "pydantic",
-    "safetensors",
-    "tensorboard",
-    "tomli",
-    "tomli_w",
-    "tqdm",
-)
+_NEEDED = ("torch", "matplotlib", "pydantic", "safetensors", "tensorboard", "tqdm")
 
 if _missing := [name for name in _NEEDED if importlib.util.find_spec(name) is None]:
     raise ModuleNotFoundError(

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, TypeVar
 
-import tomli
+import tomlkit
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from agentclient.errors import RunError
@@ -97,7 +97,7 @@ def resolve(labels: list[str], chosen: Mapping[str, Any]) -> Settings:
     labels = ["classic"] if basis.recipe == "classic" else [*labels, "any"]
     presets = importlib.resources.files("agentclient.learn").joinpath("presets.toml")
     merged: dict[str, Any] = {}
-    for preset in tomli.loads(presets.read_text(encoding="utf-8"))[basis.algo]:
+    for preset in tomlkit.parse(presets.read_text(encoding="utf-8")).unwrap()[basis.algo]:
         patterns = preset.pop("match")
         if any(fnmatchcase(label, pattern) for label in labels for pattern in patterns):
             merged |= preset

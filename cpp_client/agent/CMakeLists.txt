@@ -16,10 +16,10 @@ target_link_libraries(agent_files PUBLIC data
                       PRIVATE nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ZLIB::ZLIB)
 
 set(core ${PROJECT_SOURCE_DIR}/../envserver/core)
-add_library(plain_tower STATIC ${core}/plain_tower.cc)
-target_include_directories(plain_tower SYSTEM PUBLIC ${core})
-target_compile_options(plain_tower PUBLIC -fopenmp-simd -fno-math-errno)  # Or loops stay scalar.
+add_library(mlp_kernel STATIC ${core}/mlp_kernel.cc)
+target_include_directories(mlp_kernel SYSTEM PUBLIC ${core})
+target_compile_options(mlp_kernel PUBLIC -fopenmp-simd -fno-math-errno)  # Or loops stay scalar.
 
 add_library(agent STATIC src/agent.cc src/encoders.cc src/heads.cc src/learner.cc src/policy.cc
-                         src/ppo.cc src/reinforce.cc src/rollout.cc src/shortcut.cc)
-target_link_libraries(agent PUBLIC agent_files PRIVATE libtorch plain_tower)
+                         src/ppo.cc src/reinforce.cc src/rollout.cc src/closed_form.cc)
+target_link_libraries(agent PUBLIC agent_files PRIVATE libtorch mlp_kernel)

@@ -1,4 +1,4 @@
-// The values that `log_info` names, as in agentclient/learn/infos.py.
+// The values that `log_info` names, as in agentclient/learn/collecting/infos.py.
 #pragma once
 
 #include <optional>

@@ -1,5 +1,5 @@
 // Reads a run back, and holds its other files to its checkpoint. These mirror
-// agentclient/learn/resuming.py, and throw agent::RunError.
+// agentclient/learn/runs/resuming.py, and throw agent::RunError.
 #pragma once
 
 #include "run.h"

@@ -26,7 +26,7 @@ std::int64_t env_seed(std::int64_t seed, std::int64_t purpose) {
 }
 
 // Finds every mistake that can be found without the server, and claims a run to resume.
-Config read_wishes(const TrainFlags& flags, std::optional<Run>& run) {
+Config read_choices(const TrainFlags& flags, std::optional<Run>& run) {
   agent::Settings().apply(flags.settings);
   if (flags.resume.empty()) {
     if (!flags.out.empty()) check_unused(flags.out);
@@ -36,8 +36,8 @@ Config read_wishes(const TrainFlags& flags, std::optional<Run>& run) {
   return config_to_resume(run.emplace(flags.resume).path, flags.settings);
 }
 
-agent::Settings settle(const agentclient::Environment& environment, Value::Map chosen,
-                       const Value::Map& flags) {
+agent::Settings resolve_settings(const agentclient::Environment& environment, Value::Map chosen,
+                                 const Value::Map& flags) {
   std::vector<std::string> labels = agent::labels_of(environment.observation_space, environment.id);
   labels.push_back(environment.source.preset);
   chosen.insert(chosen.end(), flags.begin(), flags.end());
@@ -181,7 +181,7 @@ struct Training {
 
 void train(Target target, const TrainFlags& flags) {
   std::optional<Run> claimed;
-  const Config config = read_wishes(flags, claimed);
+  const Config config = read_choices(flags, claimed);
   const agentclient::Environment environment = target.find(config.env_name);
   if (config.is_for_another(environment)) {
     if (!flags.resume.empty())
@@ -190,7 +190,7 @@ void train(Target target, const TrainFlags& flags) {
     spdlog::warn("{} is for another environment than the server's {}", flags.config,
                  environment.name);
   }
-  const agent::Settings settings = settle(environment, config.settings, flags.settings);
+  const agent::Settings settings = resolve_settings(environment, config.settings, flags.settings);
   agent::Agent agent(environment.observation_space, environment.action_space, settings);
 
   std::function<void(const agentclient::EnvError&)> on_restart;  // Once there is a run.

@@ -21,11 +21,11 @@ using agentclient::Space;
 using agentclient::Value;
 
 template <class T>
-using Plain = py::array_t<T, py::array::c_style | py::array::forcecast>;
+using Contiguous = py::array_t<T, py::array::c_style | py::array::forcecast>;
 
 template <class T>
 std::vector<T> to_vector(const py::handle& numbers) {
-  const Plain<T> array(py::reinterpret_borrow<py::object>(numbers));
+  const Contiguous<T> array(py::reinterpret_borrow<py::object>(numbers));
   return {array.data(), array.data() + array.size()};
 }
 
@@ -109,7 +109,7 @@ inline Space to_space(const py::handle& given) {
 template <class T>
 Array to_array(const py::object& given, const Shape& expected) {
   if (given.is_none()) throw py::type_error("expected an observation, but got None");
-  const Plain<T> array(given);
+  const Contiguous<T> array(given);
   if (Shape(array.shape(), array.shape() + array.ndim()) != expected) {
     throw py::value_error(py::str("expected an observation of shape {}, but got {}")
                               .format(py::tuple(py::cast(expected)), array.attr("shape")));

@@ -10,8 +10,8 @@
 
 namespace nativerl {
 
-inline agent::Settings settle(const Space& observation_space, const std::string& env_id,
-                              Value::Map chosen, const py::kwargs& given) {
+inline agent::Settings resolve_settings(const Space& observation_space, const std::string& env_id,
+                                        Value::Map chosen, const py::kwargs& given) {
   if (!given.contains("steps")) {  // Without a budget, there is nothing to anneal over.
     chosen.insert(chosen.end(), {{"anneal_learning_rate", false}, {"anneal_clip_range", false}});
   }
@@ -37,7 +37,7 @@ class Wrapper {
   Wrapper(const Space& observations, const py::object& actions, const std::string& env_id,
           Value::Map chosen, const py::kwargs& given)
       : agent_(observations, to_space(actions),
-               settle(observations, env_id, std::move(chosen), given)),
+               resolve_settings(observations, env_id, std::move(chosen), given)),
         all_(agent_.settings().num_envs) {
     std::iota(all_.begin(), all_.end(), 0);
   }
@@ -177,8 +177,8 @@ class VectorRLWrapper : public Wrapper {
     std::fill(resetting_.begin(), resetting_.end(), false);
   }
 
-  void update(const Plain<double>& rewards, const Plain<bool>& terminated,
-              const Plain<bool>& truncated, const py::object& infos) {
+  void update(const Contiguous<double>& rewards, const Contiguous<bool>& terminated,
+              const Contiguous<bool>& truncated, const py::object& infos) {
     for (const py::array& each : std::initializer_list<py::array>{rewards, terminated, truncated}) {
       if (each.ndim() != 1 || each.size() != std::ssize(all()))
         throw py::value_error("expected a reward and two flags for each environment");

@@ -4,13 +4,14 @@ import json
 import shutil
 import signal
 import subprocess
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
-import tomli_w
+import tomlkit
 
 import agentclient
-from agentclient.learn.config import read_config
+from agentclient.learn.runs.config import read_config
 from agentclient.learn.settings import resolve
 from tests.fakes import QUIZZES, quiz_settings
 from tests.forked import run_forked, run_learner
@@ -108,7 +109,7 @@ def test_a_config_repeats_a_run_over_another_transport(server, tmp_path, algo, o
 @pytest.mark.parametrize(("observe", "act"), QUIZZES)
 def test_ppo_learns_with_each_encoder_and_head(quizzes, tmp_path, observe, act):
     settings = quiz_settings(observe, act) | {"first_ready": observe == "discrete"}
-    (tmp_path / "quiz.toml").write_text(tomli_w.dumps(settings))
+    (tmp_path / "quiz.toml").write_text(tomlkit.dumps(settings))
     flags = ["--env", f"{observe}-{act}", "--config", tmp_path / "quiz.toml"]
     assert train(quizzes, tmp_path / "run", *flags)["evaluation"]["min_return"] > 0.9
 
@@ -157,7 +158,7 @@ def test_either_learner_takes_a_bound_on_restarts(flaky, learner, tmp_path):
 def test_ctrl_c_or_a_dying_server_leaves_a_run_that_either_language_resumes(
     server, tmp_path, victim, transport
 ):
-    with Server("--env", "CartPole-v1") as own:
+    with Server("--env", "CartPole-v1") if victim == "server" else nullcontext(server) as own:
         command = f"train --server {own.address} --steps 1e8 --eval-episodes 0 --out"
         process = subprocess.Popen(
             [BIN / "agentclient-cpp", *command.split(), tmp_path, "--transport", transport],

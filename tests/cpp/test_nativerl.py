@@ -9,7 +9,7 @@ import torch
 from gymnasium import spaces
 
 import agentclient
-from agentclient.learn.storage import load_policy
+from agentclient.learn.runs.storage import load_policy
 from tests import fakes
 from tests.forked import run_forked
 from tests.servers import ROOT

@@ -7,11 +7,11 @@ import torch
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
-from agentclient.learn.collector import Collector
-from agentclient.learn.loop import make_learner
-from agentclient.learn.returns import discounted_returns
+from agentclient.learn.algorithms.returns import discounted_returns
+from agentclient.learn.collecting.collector import Collector
+from agentclient.learn.runs.storage import load_policy, save_policy
 from agentclient.learn.settings import resolve
-from agentclient.learn.storage import load_policy, save_policy
+from agentclient.learn.training.loop import make_learner
 from tests.servers import ROOT
 
 ENVS, STEPS = 3, 12
@@ -112,7 +112,7 @@ def test_they_agree_with_action_masks(learn_in_both, algo):
 
 @pytest.mark.parametrize("activation", ["tanh", "relu"])
 @pytest.mark.parametrize("name", ["MLP, categorical", "one-hot, Gaussian"])
-def test_ppo_still_agrees_by_its_shortcut_and_once_ratios_are_clipped(
+def test_ppo_still_agrees_in_closed_form_and_once_ratios_are_clipped(
     learn_in_both, name, activation
 ):
     chosen = {"epochs": 6, "learning_rate": 0.01, "clip_range": 0.02, "activation": activation}

@@ -4,7 +4,7 @@ from tests.forked import run_learner
 from tests.servers import ROOT, Server
 
 OFFERS = {
-    "plain": ["Plain"],
+    "throttle": ["Throttle"],
     "buggy": ["Buggy"],
     "nan-reward": ["Spike", "number=nan"],
     "nan-observation": ["Spike", "number=nan", "observed=True"],

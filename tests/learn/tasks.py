@@ -49,7 +49,7 @@ class Doors(gymnasium.Env):
         return time, info | ({"action_mask": self._mask} if self._source == "info" else {})
 
 
-class Plain(gymnasium.Env):
+class Throttle(gymnasium.Env):
     """Has episodes of two steps, and pays for a large action."""
 
     observation_space = spaces.Box(-np.inf, np.inf, (1,))
@@ -65,7 +65,7 @@ class Plain(gymnasium.Env):
         return np.ones(1, np.float32), 100 * float(action[0]), self._t == 2, False, {}
 
 
-class Buggy(Plain):
+class Buggy(Throttle):
     """Its fifth step raises one of two errors, with a message that is never the same."""
 
     _steps = 0
@@ -79,7 +79,7 @@ class Buggy(Plain):
         return super().step(action)
 
 
-class Spike(Plain):
+class Spike(Throttle):
     """In its tenth episode it gives `number`, as the reward or in the observation."""
 
     def __init__(self, number, observed=False):
@@ -123,7 +123,7 @@ class Scaled(gymnasium.RewardWrapper):
         return float(np.sum(self._factor * reward))
 
 
-class TwoAims(Plain):
+class TwoAims(Throttle):
     reward_space = spaces.Box(0, 1, (2,))
 
     def step(self, action):

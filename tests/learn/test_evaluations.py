@@ -35,8 +35,8 @@ def test_evaluations_leave_the_training_as_it_was_and_keep_the_best_policy(
 ):
     watched, alone = tmp_path / "watched", tmp_path / "alone"
     flags, settings = ["--no-eval-deterministic"], {"steps": 80, "learning_rate": 0.05}
-    learner.train("plain", watched, *flags, eval_every=16, eval_episodes=3, **settings)
-    learner.train("plain", alone, *flags, **settings)
+    learner.train("throttle", watched, *flags, eval_every=16, eval_episodes=3, **settings)
+    learner.train("throttle", alone, *flags, **settings)
     assert (weights(watched), rows(watched)) == (weights(alone), rows(alone))
     scores = {int(x["step"]): float(x["mean_return"]) for x in rows(watched, "evaluations.csv")}
     assert list(scores) == [16, 32, 48, 64, 80]
@@ -59,7 +59,7 @@ def test_the_best_policy_outlasts_worse_ones_and_a_callback_has_the_present_one(
     # So large a rate makes some updates worse.
     settings = {"steps": 160, "num_envs": 2, "rollout_steps": 8, "epochs": 1, "learning_rate": 0.5}
     settings |= {"eval_every": 16, "eval_episodes": 1, "callback": callback}
-    agentclient.train("plain", server=tasks.address, out=tmp_path, **settings)
+    agentclient.train("throttle", server=tasks.address, out=tmp_path, **settings)
     assert agentclient.load(tmp_path).predict([1]) == actions[160]
     assert agentclient.load(tmp_path, best=True).predict([1]) == max(actions.values())
     shown = re.search(r"mean return (\S+)", output_of(learner.eval(tmp_path, "--best")))[1]
@@ -72,5 +72,5 @@ def test_loading_a_run_from_its_own_callback_warns(tasks, tmp_path):
             return agentclient.load(progress.run_dir) is not None
 
     agentclient.train(
-        "plain", server=tasks.address, out=tmp_path, rollout_steps=2, callback=callback
+        "throttle", server=tasks.address, out=tmp_path, rollout_steps=2, callback=callback
     )

@@ -10,11 +10,11 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
 import agentclient
-from agentclient.learn.comparison import band_of
-from agentclient.learn.exporting import export_policy
-from agentclient.learn.inference import TrainedPolicy
-from agentclient.learn.loop import make_learner
+from agentclient.learn.inference.exporting import export_policy
+from agentclient.learn.inference.trained_policy import TrainedPolicy
+from agentclient.learn.runs.comparison import band_of
 from agentclient.learn.settings import Settings
+from agentclient.learn.training.loop import make_learner
 from tests.forked import run_forked
 from tests.servers import ROOT, output_of
 

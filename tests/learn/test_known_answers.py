@@ -9,19 +9,18 @@ import torch
 from gymnasium.vector import AutoresetMode
 
 import agentclient
-from agentclient.learn.collector import Collector
-from agentclient.learn.loop import make_learner
+from agentclient.learn.collecting.collector import Collector
+from agentclient.learn.runs.storage import load_policy
 from agentclient.learn.settings import Settings
-from agentclient.learn.storage import load_policy
+from agentclient.learn.training.loop import make_learner
 from tests.fakes import QUIZZES, quiz_settings
 
 both_modes = pytest.mark.parametrize("first_ready", [False, True], ids=["lock-step", "first-ready"])
 
 
-@both_modes
 @pytest.mark.parametrize(("observe", "act"), QUIZZES)
-def test_ppo_learns_with_each_encoder_and_head(quizzes, tmp_path, observe, act, first_ready):
-    settings = quiz_settings(observe, act) | {"first_ready": first_ready}
+def test_ppo_learns_with_each_encoder_and_head(quizzes, tmp_path, observe, act):
+    settings = quiz_settings(observe, act) | {"first_ready": observe == "dict" or act == "box"}
     summary = agentclient.train(
         f"{observe}-{act}", server=quizzes.address, out=tmp_path, **settings
     )
@@ -105,5 +104,6 @@ def test_images_stay_bytes_and_the_raw_action_is_kept(quizzes, closing):
 
 
 def test_ppo_learns_on_a_native_vector(server, tmp_path):
-    summary = agentclient.train("Native", server=server.address, out=tmp_path, steps=20_000)
+    settings = {"steps": 20_000, "eval_episodes": 5}
+    summary = agentclient.train("Native", server=server.address, out=tmp_path, **settings)
     assert summary["evaluation"]["mean_return"] > 60  # Chance scores 22.

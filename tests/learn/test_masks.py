@@ -5,7 +5,7 @@ import pytest
 from gymnasium import spaces
 
 import agentclient
-from agentclient.learn.masks import read_masks
+from agentclient.learn.collecting.masks import read_masks
 from tests.learn.stored import summary
 from tests.servers import assert_one_clear_error, output_of
 
@@ -39,7 +39,7 @@ def test_without_the_flag_one_line_suggests_it(learner, tmp_path, source):
     [
         ("jammed", "action_masks() of environment 0 allows no action"),
         ("unlocked", "--action-mask needs a mask"),
-        ("plain", "for Discrete and MultiDiscrete"),
+        ("throttle", "for Discrete and MultiDiscrete"),
     ],
 )
 def test_a_mask_that_cannot_be_used_is_a_clear_error(learner, tmp_path, env, complaint):

@@ -13,16 +13,16 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.logger import Logger
 from torch import distributions
 
-from agentclient.learn.adam import Adam
-from agentclient.learn.architecture import describe_output
-from agentclient.learn.heads import make_head
-from agentclient.learn.loop import make_learner
-from agentclient.learn.losses import clipped_loss, reinforce_loss
-from agentclient.learn.moments import Moments
-from agentclient.learn.ppo import Samples
-from agentclient.learn.returns import advantages, discounted_returns
+from agentclient.learn.algorithms.closed_form import ClosedForm, has_closed_form
+from agentclient.learn.algorithms.losses import clipped_loss, reinforce_loss
+from agentclient.learn.algorithms.optimizer import Adam
+from agentclient.learn.algorithms.ppo import Samples
+from agentclient.learn.algorithms.returns import advantages, discounted_returns
+from agentclient.learn.networks.architecture import describe_output
+from agentclient.learn.networks.heads import make_head
+from agentclient.learn.networks.moments import Moments
 from agentclient.learn.settings import Settings
-from agentclient.learn.shortcut import Shortcut, has_shortcut
+from agentclient.learn.training.loop import make_learner
 from tests.learn.tasks import Doors
 
 
@@ -142,7 +142,7 @@ def test_ppos_loss_and_gradients_are_sb3s_on_the_same_batch(task):
 
     settings = Settings(entropy_coef=0.01, action_mask=masked, device="cpu")
     ours = make_learner(settings, env.observation_space, env.action_space)
-    towers = (
+    networks = (
         net.mlp_extractor.policy_net,
         net.action_net,
         net.mlp_extractor.value_net,
@@ -150,7 +150,7 @@ def test_ppos_loss_and_gradients_are_sb3s_on_the_same_batch(task):
     )
     their_parameters = [
         *net.parameters(recurse=False),
-        *(p for m in towers for p in m.parameters()),
+        *(p for m in networks for p in m.parameters()),
     ]
     pairs = list(zip(ours.policy.parameters(), their_parameters, strict=True))
     for mine, other in pairs:
@@ -174,7 +174,7 @@ def test_ppos_loss_and_gradients_are_sb3s_on_the_same_batch(task):
     ("hidden", "activation"),
     [([8, 5], "tanh"), ([8], "relu"), ([], "tanh"), ([99, 99], "tanh")],  # The last is NumPy's.
 )
-def test_the_shortcut_gives_autograds_gradient(hidden, activation, space, count):
+def test_the_closed_form_gives_autograds_gradient(hidden, activation, space, count):
     settings = Settings(
         hidden=hidden, activation=activation, init="uniform", log_std=-0.3, entropy_coef=0.1
     ).model_copy(update={"device": "cpu"})
@@ -187,9 +187,9 @@ def test_the_shortcut_gives_autograds_gradient(hidden, activation, space, count)
     old = policy.head.score(outputs, actions).detach() + 0.3 * shifts  # Half are out of range.
     samples = Samples([observations], None, actions, old, estimates, returns)
     expected = torch.autograd.grad(learner.losses(samples, 0.2).total, list(policy.parameters()))
-    assert has_shortcut(policy)
+    assert has_closed_form(policy)
     torch.testing.assert_close(
-        torch.from_numpy(Shortcut(policy, settings).gradient(samples.columns(), 0.2)),
+        torch.from_numpy(ClosedForm(policy, settings).gradient(samples.columns(), 0.2)),
         torch.cat([each.flatten() for each in expected]),
     )
 

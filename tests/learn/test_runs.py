@@ -199,7 +199,7 @@ def test_a_run_is_resumed_only_in_its_own_environment_and_from_its_own_checkpoin
 
 def test_reinforce_refuses_episodes_that_never_end(server, script, tmp_path, monkeypatch):
     script(length=10**9)
-    monkeypatch.setattr("agentclient.learn.reinforce._MOST_STEPS_EACH", 50)
+    monkeypatch.setattr("agentclient.learn.algorithms.reinforce._MOST_STEPS_EACH", 50)
     with pytest.raises(agentclient.RunError, match="Give the environment a time limit"):
         agentclient.train("Scripted", server=server.address, out=tmp_path, algo="reinforce")
 

@@ -2,7 +2,7 @@ import pytest
 from gymnasium import spaces
 
 import agentclient
-from agentclient.learn.config import read_config
+from agentclient.learn.runs.config import read_config
 from agentclient.learn.settings import Settings, resolve
 from envserver.wire import envserver_pb2 as pb
 from tests.servers import ROOT

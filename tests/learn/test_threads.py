@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from agentclient.learn.threads import acting_threads, torch_threads
+from agentclient.learn.algorithms.threads import acting_threads, torch_threads
 
 
 @pytest.mark.parametrize(("num_envs", "expected"), [(1, 1), (8, 1), (32, 2), (1000, 3)])

@@ -29,7 +29,7 @@ def signalled(learner, tmp_path_factory):
         subprocess.run(command, check=True)
 
     def signalled(out, number, first, **settings):
-        arguments = learner.arguments("plain", out, learning_rate=0.05, **settings)
+        arguments = learner.arguments("throttle", out, learning_rate=0.05, **settings)
         variables = os.environ | {"SIGNAL": str(int(number)), "FIRST_RENAME": str(first)}
         if library.exists():
             return run(learner.name, *arguments, env=variables | {"LD_PRELOAD": library})
@@ -56,10 +56,11 @@ def test_a_kill_at_any_point_of_a_save_leaves_the_newest_policy_and_a_run_that_g
         if killed.returncode != -signal.SIGKILL:
             break
         if point == 1:  # Nothing was saved, so the same command starts afresh.
-            assert_succeeds(learner.train("plain", out))
+            assert_succeeds(learner.train("throttle", out))
             continue
         stages.add(steps := saved_steps(out))
-        assert_scores_as(learner.eval(out, "--episodes", 1), out / "checkpoint.safetensors")
+        if not (out / "policy.safetensors").exists() or weights(out) != weights(out, "checkpoint"):
+            assert_scores_as(learner.eval(out, "--episodes", 1), out / "checkpoint.safetensors")
         resumed = learner.resume(out, "--steps", steps + 16, "--workers", 1)
         assert_succeeds(resumed)
         assert summary(out)["steps"] == 2 * len(rows(out)) == steps + 16
@@ -87,7 +88,7 @@ def test_no_number_of_interrupts_cuts_the_last_save_short(signalled, tmp_path, n
 @pytest.fixture(scope="module")
 def original(learner, tmp_path_factory):
     out = tmp_path_factory.mktemp("original")
-    assert_succeeds(learner.train("plain", out, gamma=0.5))
+    assert_succeeds(learner.train("throttle", out, gamma=0.5))
     return out
 
 

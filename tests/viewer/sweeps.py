@@ -1,17 +1,16 @@
 """Run directories with known curves, in the format of a real one."""
 
-import tomli
-import tomli_w
+import tomlkit
 
 from tests.servers import ROOT
 
-_SETTINGS = tomli.loads((ROOT / "tests/learn/format-1/config.toml").read_text())
+_SETTINGS = tomlkit.parse((ROOT / "tests/learn/format-1/config.toml").read_text()).unwrap()
 
 
 def write_run(path, score, episodes=50, **settings):
     """Every episode has 100 steps and the return `score`. One in four succeeds."""
     path.mkdir(parents=True, exist_ok=True)
-    (path / "config.toml").write_text(tomli_w.dumps(_SETTINGS | settings))
+    (path / "config.toml").write_text(tomlkit.dumps(_SETTINGS | settings))
     rows = [f"{100 * n},0,{score},100,{int(n % 4 == 0)}\n" for n in range(1, episodes + 1)]
     (path / "episodes.csv").write_text("step,env,return,length,is_success\n" + "".join(rows))
     return path

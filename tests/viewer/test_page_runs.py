@@ -181,7 +181,7 @@ def test_a_broken_run_gets_one_short_line_and_harms_no_other(page, link, runs):
     expect(page.locator(".problem")).to_have_text(
         [
             "episodes.csv is damaged in line 22",
-            "config.toml is nested too deeply",
+            "config.toml is damaged in line 1",
             "config.toml is empty",
             "episodes.csv lacks the columns step and return",
         ]

@@ -31,7 +31,9 @@ class Actor:
 
     def check_fit(self, game: Game) -> None:
         if self.policy is not None:
-            from agentclient.learn.inference import check_fit  # Only a policy needs torch.
+            from agentclient.learn.inference.trained_policy import (
+                check_fit,  # Only a policy needs torch.
+            )
 
             check_fit(self.policy, game.env.observation_space, game.env.action_space)
         elif self.name == KEYBOARD and not game.keyboard.meanings:

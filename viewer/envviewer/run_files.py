@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tomli
+import tomlkit
 from numpy.typing import NDArray
+from tomlkit.exceptions import ParseError, TOMLKitError
 
 from agentclient import RunError
 
-_LARGEST_SETTINGS = 2**20  # Bytes.
+_LARGEST_SETTINGS = 2**16  # Bytes. tomlkit can take most of a second to parse as many.
 _DEEPEST_SETTINGS = 8
 _LONGEST_VALUE = 200
 _MOST_SETTINGS = 500
@@ -33,15 +34,15 @@ Numbers = NDArray[np.float64]
 def read_settings(path: Path) -> dict[str, str]:
     """Those of a config.toml, with dotted names."""
     try:
-        settings = _flatten(tomli.loads(_read_small(path)), "", _DEEPEST_SETTINGS)
-    except tomli.TOMLDecodeError as error:
-        line = re.search(r"line (\d+)", str(error))
-        raise RunError(f"{path.name} is damaged{f' in line {line[1]}' if line else ''}") from None
+        table = tomlkit.parse(_read_small(path)).unwrap()
+        settings = _flatten(table, "", _DEEPEST_SETTINGS)
+    except ParseError as error:
+        raise RunError(f"{path.name} is damaged in line {error.line}") from None
     except RecursionError:
         raise RunError(f"{path.name} is nested too deeply") from None
     except RunError:
         raise
-    except ValueError:  # It is not UTF-8, or holds a number of thousands of digits.
+    except (TOMLKitError, ValueError):  # It gives a key twice, or is not UTF-8.
         raise RunError(f"{path.name} is damaged") from None
     if not 0 < len(settings) <= _MOST_SETTINGS:
         raise RunError(f"{path.name} {'has too many settings' if settings else 'is empty'}")

@@ -46,12 +46,12 @@ Architecture architecture_for(const Space& observation_space, const Space& actio
 }
 
 Array to_array(const Tensor& tensor) {
-  const Tensor plain = tensor.detach().cpu().contiguous();
-  const agentclient::DType dtype{plain.is_floating_point() ? 'f' : 'u',
-                                 static_cast<std::size_t>(plain.element_size())};
+  const Tensor packed = tensor.detach().cpu().contiguous();
+  const agentclient::DType dtype{packed.is_floating_point() ? 'f' : 'u',
+                                 static_cast<std::size_t>(packed.element_size())};
   return {dtype,
-          plain.sizes().vec(),
-          {static_cast<const std::byte*>(plain.data_ptr()), plain.nbytes()}};
+          packed.sizes().vec(),
+          {static_cast<const std::byte*>(packed.data_ptr()), packed.nbytes()}};
 }
 
 void store(const std::filesystem::path& path, Stored stored,

@@ -28,11 +28,11 @@ bool fits_the_cnn(const Input& input) {
 
 Input describe_input(const agentclient::Leaf& leaf) {
   const Space& space = leaf.space;
-  const bool plain_keys = std::ranges::all_of(leaf.path, [](const Value& key) {
+  const bool text_or_int_keys = std::ranges::all_of(leaf.path, [](const Value& key) {
     return std::holds_alternative<std::string>(key.variant()) ||
            std::holds_alternative<std::int64_t>(key.variant());
   });
-  if (!space.has_fixed_size() || !plain_keys) {
+  if (!space.has_fixed_size() || !text_or_int_keys) {
     throw RunError("the learners cannot read an observation with a " + space.name +
                    " space. They read Box, Discrete, MultiDiscrete and MultiBinary, alone or in a "
                    "Dict or Tuple");

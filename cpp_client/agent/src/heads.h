@@ -1,4 +1,5 @@
-// Action distributions, as plain functions of the actor's outputs. See agentclient/learn/heads.py.
+// Action distributions, as pure functions of the actor's outputs. See
+// agentclient/learn/networks/heads.py.
 #pragma once
 
 #include "encoders.h"

@@ -1,7 +1,5 @@
 #include "learner.h"
 
-#include <torch/csrc/autograd/autograd.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -30,13 +28,16 @@ Learner::Learner(Policy& policy, const Settings& settings, at::Generator& genera
     : policy_(policy),
       settings_(settings),
       generator_(generator),
+      steps_(policy.weights.new_zeros({})),
+      means_(at::zeros_like(policy.weights)),
+      squares_(at::zeros_like(policy.weights)),
       returns_so_far_(settings.num_envs) {
-  for (const auto& [name, parameter] : policy.parameters) {
-    parameters_.push_back(parameter);
-    steps_.push_back(adam_state["adam." + name + ".step"] = at::zeros({}, parameter.options()));
-    means_.push_back(adam_state["adam." + name + ".exp_avg"] = at::zeros_like(parameter));
-    squares_.push_back(adam_state["adam." + name + ".exp_avg_sq"] = at::zeros_like(parameter));
+  for (const auto& [name, view] : policy.split(means_)) {
+    adam_state["adam." + name + ".step"] = steps_;
+    adam_state["adam." + name + ".exp_avg"] = view;
   }
+  for (const auto& [name, view] : policy.split(squares_))
+    adam_state["adam." + name + ".exp_avg_sq"] = view;
 }
 
 Update Learner::learn(const Rollout& rollout, double remaining) {
@@ -66,55 +67,16 @@ std::vector<double> Learner::rewards(std::span<const Transition> transitions) co
   return all;
 }
 
-void Learner::descend(const Tensor& loss) {
-  Tensors gradients = torch::autograd::grad({loss}, parameters_);
-  const at::NoGradGuard no_grad;
-  // The fused kernel pairs elements by their place in memory, so all must be laid out alike.
-  for (Tensor& gradient : gradients) gradient = gradient.contiguous();
-  if (settings_.max_grad_norm > 0) {
-    const Tensor norm = at::stack(at::_foreach_norm(gradients)).norm();
-    at::_foreach_mul_(gradients,
-                      (norm + 1e-6).reciprocal_().mul_(settings_.max_grad_norm).clamp_max_(1));
-  }
+void Learner::step() {
+  const Tensor& gradient = policy_.gradient;
+  const double most = settings_.max_grad_norm,
+               norm = std::sqrt(gradient.dot(gradient).item<double>()) + 1e-6;
+  if (most > 0 && norm > most) gradient.mul_(most / norm);
   // What torch.optim.Adam(fused=True) calls. torch::optim::Adam takes several times as long.
-  at::_foreach_add_(steps_, 1);
-  at::_fused_adam_(parameters_, gradients, means_, squares_, {}, steps_, learning_rate_, kBeta1,
-                   kBeta2,
-                   /*weight_decay=*/0, settings_.adam_epsilon, /*amsgrad=*/false,
+  at::_fused_adam_(policy_.weights, gradient, means_, squares_, {}, steps_.add_(1), learning_rate_,
+                   kBeta1, kBeta2, /*weight_decay=*/0, settings_.adam_epsilon, /*amsgrad=*/false,
                    /*maximize=*/false);
-}
-
-void Learner::step_by_grads() {
-  double squares = 0;
-  for (const Tensor& each : parameters_) {
-    const float* gradient = each.grad().data_ptr<float>();
-    const std::int64_t size = each.numel();
-#pragma omp simd reduction(+ : squares)
-    for (std::int64_t i = 0; i < size; ++i) squares += double{gradient[i]} * gradient[i];
-  }
-  const double most = settings_.max_grad_norm;
-  const auto scale =
-      static_cast<float>(most > 0 ? std::min(most / (std::sqrt(squares) + 1e-6), 1.0) : 1);
-  for (std::size_t at = 0; at < parameters_.size(); ++at) {
-    // The corrections for bias are folded into the learning rate and ε.
-    const double steps = ++*steps_[at].data_ptr<float>(),
-                 root = std::sqrt(1 - std::pow(kBeta2, steps));
-    const auto rate = static_cast<float>(learning_rate_ * root / (1 - std::pow(kBeta1, steps)));
-    const auto epsilon = static_cast<float>(settings_.adam_epsilon * root);
-    float* value = parameters_[at].data_ptr<float>();
-    float* gradient = parameters_[at].grad().data_ptr<float>();
-    float* mean = means_[at].data_ptr<float>();
-    float* square = squares_[at].data_ptr<float>();
-    const std::int64_t size = parameters_[at].numel();
-#pragma omp simd
-    for (std::int64_t i = 0; i < size; ++i) {
-      const float slope = gradient[i] * scale;
-      gradient[i] = 0;
-      mean[i] += static_cast<float>(1 - kBeta1) * (slope - mean[i]);
-      square[i] += static_cast<float>(1 - kBeta2) * (slope * slope - square[i]);
-      value[i] -= rate * mean[i] / (std::sqrt(square[i]) + epsilon);
-    }
-  }
+  gradient.zero_();
 }
 
 Tensor Learner::tensor(const std::vector<double>& values) const {

@@ -22,15 +22,14 @@ class Learner {
   std::vector<double> rewards(std::span<const Transition> transitions) const;
   std::vector<double> normalized(std::vector<double> rewards,
                                  std::span<const Transition> transitions);
-  void descend(const Tensor& loss);
-  void step_by_grads();  // The same, from each parameter's `grad`, which it clears. For the CPU.
+  void step();  // Of Adam, by the policy's gradient, which it clears.
   Tensor tensor(const std::vector<double>& values) const;
 
   Policy& policy_;
   const Settings& settings_;
   at::Generator& generator_;
   double learning_rate_ = 0;
-  Tensors parameters_, steps_, means_, squares_;
+  Tensor steps_, means_, squares_;
   std::vector<double> returns_so_far_;
 };
 

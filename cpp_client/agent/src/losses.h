@@ -1,4 +1,4 @@
-// The two algorithms' objectives, as in agentclient/learn/losses.py.
+// The two algorithms' objectives, as in agentclient/learn/algorithms/losses.py.
 #pragma once
 
 #include "encoders.h"

@@ -14,7 +14,7 @@ struct Convolution {
 constexpr std::array<Convolution, 3> kConvolutions = {{{32, 8, 4}, {64, 4, 2}, {64, 3, 1}}};
 constexpr std::int64_t kImageFeatures = 512;
 // Beyond this many weights in a layer, torch's own products are the quicker.
-constexpr std::int64_t kMostPlainWeights = 1 << 17;
+constexpr std::int64_t kMostKernelWeights = 1 << 17;
 
 Tensor orthogonal(const Shape& shape, double gain, at::Generator& generator) {
   const Tensor normal = at::randn(shape, generator).flatten(1);
@@ -24,13 +24,11 @@ Tensor orthogonal(const Shape& shape, double gain, at::Generator& generator) {
   return ((wide ? uniform.t() : uniform) * gain).reshape(shape).contiguous();
 }
 
-bool is_small(const Layer& layer) { return layer.weight.numel() <= kMostPlainWeights; }
+bool is_small(const Layer& layer) { return layer.weight.numel() <= kMostKernelWeights; }
 
-// Gives each tensor a `grad` for the tower to add to.
-PlainTower plain_tower(const std::vector<Layer>& layers, bool tanh) {
-  std::vector<PlainLayer> views;
+MlpKernel make_kernel(const std::vector<Layer>& layers, bool tanh) {
+  std::vector<MlpLayer> views;
   for (const auto& [weight, bias] : layers) {
-    for (const Tensor& each : {weight, bias}) each.mutable_grad() = at::zeros_like(each);
     views.push_back({weight.size(1), weight.size(0), weight.data_ptr<float>(),
                      bias.data_ptr<float>(), weight.grad().data_ptr<float>(),
                      bias.grad().data_ptr<float>()});
@@ -38,19 +36,19 @@ PlainTower plain_tower(const std::vector<Layer>& layers, bool tanh) {
   return {std::move(views), tanh};
 }
 
-std::vector<float> infer(PlainTower& tower, std::int64_t width, const Tensor& features,
+std::vector<float> infer(MlpKernel& kernel, std::int64_t width, const Tensor& features,
                          const Tensor& dropout) {
   const std::int64_t count = features.size(0);
   std::vector<float> outputs;
   std::vector<std::int64_t> rows;
-  for (std::int64_t first = 0; first < count; first += PlainTower::kMostSamples) {
-    rows.resize(std::min(PlainTower::kMostSamples, count - first));
+  for (std::int64_t first = 0; first < count; first += MlpKernel::kMostSamples) {
+    rows.resize(std::min(MlpKernel::kMostSamples, count - first));
     std::iota(rows.begin(), rows.end(), first);
-    tower.forward(features.data_ptr<float>(), rows.data(), std::ssize(rows),
-                  dropout.defined() ? dropout.data_ptr<float>() : nullptr);
+    kernel.forward(features.data_ptr<float>(), rows.data(), std::ssize(rows),
+                   dropout.defined() ? dropout.data_ptr<float>() : nullptr);
     for (std::int64_t sample = 0; sample < std::ssize(rows); ++sample) {
       for (std::int64_t unit = 0; unit < width; ++unit)
-        outputs.push_back(tower.output(sample, unit));
+        outputs.push_back(kernel.output(sample, unit));
     }
   }
   return outputs;
@@ -100,8 +98,8 @@ class Policy::Builder {
     return cnn;
   }
 
-  std::vector<Layer> tower(const std::string& name, std::int64_t inputs, std::int64_t outputs,
-                           double last_gain) {
+  std::vector<Layer> mlp(const std::string& name, std::int64_t inputs, std::int64_t outputs,
+                         double last_gain) {
     std::vector<Layer> layers;
     for (const std::int64_t size : policy_.architecture.hidden) {
       layers.push_back(
@@ -129,17 +127,37 @@ Policy::Policy(Architecture described, const Settings& settings, at::Device devi
       images_.push_back(build.cnn("images." + std::to_string(images_.size()), input));
   }
   const std::int64_t features = architecture.width() + kImageFeatures * std::ssize(images_);
-  actor = build.tower("actor", features, architecture.output.width(), 0.01);
-  if (architecture.critic) critic = build.tower("critic", features, 1, 1);
+  actor = build.mlp("actor", features, architecture.output.width(), 0.01);
+  if (architecture.critic) critic = build.mlp("critic", features, 1, 1);
   if (architecture.output.kind == "gaussian") {
     head.log_std =
         build.parameter("head.log_std", at::full({head.elements()}, settings.log_std, at::kFloat));
   }
+  join_parameters();
   if (device.is_cpu() && images_.empty() && std::ranges::all_of(actor, is_small)) {
-    plain_actor = plain_tower(actor, architecture.activation == "tanh");
-    if (architecture.critic) plain_critic = plain_tower(critic, architecture.activation == "tanh");
+    actor_kernel = make_kernel(actor, architecture.activation == "tanh");
+    if (architecture.critic) critic_kernel = make_kernel(critic, architecture.activation == "tanh");
   }
   refresh();
+}
+
+void Policy::join_parameters() {
+  Tensors flat;
+  for (const auto& [name, parameter] : parameters) flat.push_back(parameter.detach().flatten());
+  weights = at::cat(flat);
+  gradient = at::zeros_like(weights);
+  for (const auto& [name, view] : split(weights)) parameters.at(name).set_data(view);
+  for (const auto& [name, view] : split(gradient)) parameters.at(name).mutable_grad() = view;
+}
+
+std::map<std::string, Tensor> Policy::split(const Tensor& vector) const {
+  std::map<std::string, Tensor> views;
+  std::int64_t used = 0;
+  for (const auto& [name, parameter] : parameters) {
+    views[name] = vector.narrow(0, used, parameter.numel()).view(parameter.sizes());
+    used += parameter.numel();
+  }
+  return views;
 }
 
 void Policy::refresh() {
@@ -187,8 +205,7 @@ Tensor Policy::features(const Tensors& observations) const {
   return parts.size() == 1 ? parts[0] : at::cat(parts, 1);
 }
 
-Tensor Policy::tower(const std::vector<Layer>& layers, Tensor features,
-                     const Tensor& dropout) const {
+Tensor Policy::mlp(const std::vector<Layer>& layers, Tensor features, const Tensor& dropout) const {
   std::int64_t masked = 0;
   for (const auto& [weight, bias] : std::span(layers).first(layers.size() - 1)) {
     features = at::linear(features, weight, bias);
@@ -200,20 +217,18 @@ Tensor Policy::tower(const std::vector<Layer>& layers, Tensor features,
 }
 
 Tensor Policy::outputs(const Tensor& features, const Tensor& dropout) const {
-  return tower(actor, features, dropout);
+  return mlp(actor, features, dropout);
 }
 
-Tensor Policy::values(const Tensor& features) const {
-  return tower(critic, features, {}).squeeze(1);
-}
+Tensor Policy::values(const Tensor& features) const { return mlp(critic, features, {}).squeeze(1); }
 
 std::vector<float> Policy::infer_outputs(const Tensor& features, const Tensor& dropout) {
-  if (plain_actor) return infer(*plain_actor, actor.back().bias.size(0), features, dropout);
+  if (actor_kernel) return infer(*actor_kernel, actor.back().bias.size(0), features, dropout);
   return to_vector(outputs(features, dropout.defined() ? dropout.to(device) : dropout));
 }
 
 std::vector<float> Policy::infer_values(const Tensor& features) {
-  return plain_critic ? infer(*plain_critic, 1, features, {}) : to_vector(values(features));
+  return critic_kernel ? infer(*critic_kernel, 1, features, {}) : to_vector(values(features));
 }
 
 // A sum is finite only if all its terms are.

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "closed_form.h"
 #include "learner.h"
 #include "losses.h"
-#include "shortcut.h"
 
 namespace agent {
 namespace {
@@ -58,17 +58,17 @@ Update Learner::ppo(const Rollout& rollout, const std::vector<Transition>& trans
   const double clip_range = settings_.clip_range * (settings_.anneal_clip_range ? remaining : 1);
   const std::int64_t count = std::ssize(transitions),
                      minibatches = (count - 1) / settings_.minibatch_size + 1;
-  const bool shortcut = has_shortcut(policy_) && !chosen.epsilons.defined();
+  const bool closed_form = has_closed_form(policy_) && !chosen.epsilons.defined();
   const Samples samples{observations[0], chosen.actions, old_log_probs, estimates, returns};
   Losses losses;  // The last minibatch's are reported.
   Tensor policy_loss, value_loss;
   for (std::int64_t epoch = 0; epoch < settings_.epochs; ++epoch) {
     for (const Tensor& rows :
          at::randperm(count, generator_, at::kLong).to(policy_.device).tensor_split(minibatches)) {
-      if (shortcut) {
+      if (closed_form) {
         const std::span some(rows.data_ptr<std::int64_t>(), rows.numel());
         losses = find_gradients(policy_, settings_, samples, some, clip_range);
-        step_by_grads();
+        step();
         continue;
       }
       const Choices some = chosen.pick(rows);
@@ -81,10 +81,11 @@ Update Learner::ppo(const Rollout& rollout, const std::vector<Transition>& trans
       Tensor loss = policy_loss.add(value_loss, settings_.value_coef);
       if (settings_.entropy_coef > 0)
         loss = loss.sub(head.entropy(outputs).mean(), settings_.entropy_coef);
-      descend(loss);
+      loss.backward();
+      step();
     }
   }
-  if (!shortcut) losses = {policy_loss.item<double>(), value_loss.item<double>()};
+  if (!closed_form) losses = {policy_loss.item<double>(), value_loss.item<double>()};
   update.statistics = {{"policy_loss", losses.policy}, {"value_loss", losses.value}};
   return update;
 }

@@ -22,7 +22,8 @@ Update Learner::reinforce(const Rollout& rollout, const std::vector<Transition>&
   const Tensor loss = reinforce_loss(policy_.head.score(logits, chosen.actions, chosen.epsilons),
                                      tensor(returns), episodes);
   const Tensor entropy = policy_.head.entropy(logits);
-  descend(loss - settings_.entropy_coef * entropy.sum() / episodes);
+  (loss - settings_.entropy_coef * entropy.sum() / episodes).backward();
+  step();
   return {{{"policy_loss", loss.item<double>()}, {"entropy", entropy.mean().item<double>()}},
           to_vector(outputs),
           returns};

@@ -1,4 +1,5 @@
-// Returns and advantages of trajectories laid end to end, as in agentclient/learn/returns.py.
+// Returns and advantages of trajectories laid end to end, as in
+// agentclient/learn/algorithms/returns.py.
 #pragma once
 
 #include <cstdint>

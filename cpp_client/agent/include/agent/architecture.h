@@ -1,4 +1,4 @@
-// What network the spaces call for. It mirrors agentclient/learn/architecture.py.
+// What network the spaces call for. It mirrors agentclient/learn/networks/architecture.py.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// Action masks, as in agentclient/learn/masks.py.
+// Action masks, as in agentclient/learn/collecting/masks.py.
 #pragma once
 
 #include <string>

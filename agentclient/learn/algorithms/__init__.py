@@ -1,0 +1,1 @@
+"""PPO and REINFORCE: from a rollout to a change of the policy's weights."""

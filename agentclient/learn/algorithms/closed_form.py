@@ -1,0 +1,83 @@
+"""The gradient of `Ppo.losses` in closed form, for the usual small policy on a CPU.
+
+Autograd takes more than twice as long for it. A test holds the two to the same numbers.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agentclient.learn.networks.heads import Gaussian
+from agentclient.learn.networks.mlp import Floats
+from agentclient.learn.networks.policy import Policy
+from agentclient.learn.settings import Settings
+
+
+def has_closed_form(policy: Policy) -> bool:
+    """Two MLPs on a CPU, for a Discrete or a Box of actions, without masks."""
+    architecture, output = policy.architecture, policy.architecture.output
+    unusual = policy.images or architecture.dropout or architecture.action_mask
+    one_head = output.kind == "gaussian" or len(output.counts) == 1
+    return policy.device.type == "cpu" and one_head and not unusual
+
+
+class ClosedForm:
+    def __init__(self, policy: Policy, settings: Settings) -> None:
+        assert policy.critic is not None
+        head = policy.head
+        self._log_std = head.log_std.detach().numpy() if isinstance(head, Gaussian) else None
+        self._actor, self._critic = (
+            policy.actor.compiled_or_numpy(),
+            policy.critic.compiled_or_numpy(),
+        )
+        self._value_coef, self._entropy_coef = settings.value_coef, settings.entropy_coef
+
+    def gradient(self, samples: list[NDArray[Any]], clip_range: float) -> Floats:
+        """Of all the policy's parameters, as one vector."""
+        observations, actions, old_log_probs, advantages, returns = samples
+        count = len(actions)
+        if count > 1:
+            advantages = advantages - advantages.sum() / count
+            advantages /= math.sqrt(advantages @ advantages / (count - 1)) + 1e-8
+
+        def slopes(log_probs: Floats) -> Floats:
+            """∂loss/∂log π is −ρ Â / n, or 0 where the clipped term is the smaller."""
+            ratios = np.exp(log_probs - old_log_probs)
+            free = np.where(advantages > 0, ratios <= 1 + clip_range, ratios >= 1 - clip_range)
+            found: Floats = ratios * advantages * free / np.float32(-count)
+            return found
+
+        outputs = self._actor.forward(observations, None)
+        if self._log_std is None:
+            parts = [self._actor.backward(self._categorical(outputs, actions, slopes))]
+        else:
+            of_log_std, of_means = self._gaussian(outputs, self._log_std, actions, slopes)
+            parts = [of_log_std, self._actor.backward(of_means)]
+        errors = self._critic.forward(observations, None) - returns[:, None]
+        parts.append(self._critic.backward(2 * self._value_coef / count * errors))
+        return np.concatenate(parts, axis=None)
+
+    def _categorical(self, outputs: Floats, actions: NDArray[Any], slopes: Any) -> Floats:
+        """∂log π/∂logit = [chosen] − p, and ∂H/∂logit = −p (log p + H)."""
+        logits = outputs.T.copy()  # NumPy is slow to reduce along a short last axis.
+        logits -= logits.max(0)
+        log_p = logits - np.log(np.exp(logits).sum(0))
+        p, chosen = np.exp(log_p), np.arange(len(logits))[:, None] == actions.T
+        gradient: Floats = (chosen - p) * slopes((log_p * chosen).sum(0))
+        if self._entropy_coef:
+            gradient += self._entropy_coef / len(outputs) * p * (log_p - (p * log_p).sum(0))
+        return gradient.T
+
+    def _gaussian(
+        self, means: Floats, log_std: Floats, actions: Floats, slopes: Any
+    ) -> tuple[Floats, Floats]:
+        """With z = (a − μ) / σ: ∂log π/∂μ = z / σ, ∂log π/∂log σ = z² − 1, and ∂H/∂log σ = 1."""
+        inverse_std = np.exp(-log_std)
+        z = (actions - means) * inverse_std
+        constant = log_std.sum() + len(log_std) * math.log(2 * math.pi) / 2
+        each = slopes(-0.5 * np.einsum("ij,ij->i", z, z) - np.float32(constant))
+        return each @ (z * z - 1) - self._entropy_coef, each[:, None] * z * inverse_std

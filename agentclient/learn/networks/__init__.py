@@ -1,0 +1,1 @@
+"""The policy, and the parts that it is made of."""

@@ -1,0 +1,1 @@
+"""A training from beginning to end: the loop, its evaluations and its progress."""
