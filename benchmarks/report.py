@@ -14,7 +14,17 @@ from timing import DOCS, machine
 
 ROOT = DOCS.parent
 NAMES = [
-    *("vectors", "peers", "latency", "sizes", "scaling", "sharing", "starting", "snapshots"),
+    *(
+        "vectors",
+        "calls",
+        "peers",
+        "latency",
+        "sizes",
+        "scaling",
+        "sharing",
+        "starting",
+        "snapshots",
+    ),
     *("learners", "pixel_learners", "waiting", "watching", "servers"),
 ]
 PAGES = [DOCS / "performance.md", DOCS / "scaling.md", ROOT / "README.md"]

@@ -32,11 +32,11 @@ class Driver(OneCallAtATime):
         self.fleet, self.workers, self.num_envs = fleet, fleet.workers, fleet.num_envs
         is_joined = len(fleet.sessions) > 1 or max_restarts is not None
         link = JoinedLink(fleet) if is_joined else fleet.workers[0].link
-        self.results = Results(self.workers, link.slots)
+        is_native = fleet.environment.source.native_vector
+        self.results = Results(self.workers, link.slots, is_native)
         self.recovery = (
             None if max_restarts is None else Recovery(fleet, self.results, max_restarts)
         )
-        is_native = fleet.environment.source.native_vector
         self._orders = Orders(self.workers, link.slots.actions, is_native)
         self._steps = Steps(self.workers, link, self.results, self.recovery)
         self.all_envs = self._orders.all_envs
@@ -66,7 +66,7 @@ class Driver(OneCallAtATime):
         steps = self._steps
         if self.fleet.displaced:
             self.fleet.move_back()
-        if steps.unanswered or steps.arrived or steps.needs_reset or not self._autoresets:
+        if steps.posted or steps.arrived or steps.needs_reset or not self._autoresets:
             self._check_may_step(envs)
         steps.post(self._orders.step(envs, actions), first_ready)
 
@@ -108,7 +108,7 @@ class Driver(OneCallAtATime):
     @call
     def all_answer_within(self, seconds: float) -> bool:
         self._steps.wait(ALL, monotonic() + seconds)
-        return not self._steps.unanswered
+        return not self._steps.posted
 
     @call
     def reset(self, envs: Sequence[int], seeds: Any, options: Any) -> list[Part]:
@@ -123,7 +123,7 @@ class Driver(OneCallAtATime):
 
         steps = self._steps
         order = self._order(RESET, envs, command, seeds is options is None)
-        if steps.unanswered or steps.arrived:
+        if steps.posted or steps.arrived:
             steps.finish(order.shares)
             steps.arrived = self.results.without(steps.arrived, {*envs})
         if self.recovery and seeds:
@@ -178,7 +178,7 @@ class Driver(OneCallAtATime):
 
     @call
     def snapshot(self, client_state: Any = None) -> snapshots.Snapshot:
-        if self._steps.unanswered or self._steps.arrived:
+        if self._steps.posted or self._steps.arrived:
             raise RefusedError("some results have not been received; recv them before a snapshot")
         memory = self.recovery and self.recovery.memory()
         state = (self.results.copies(), {*self._steps.needs_reset}, memory, client_state)
@@ -188,7 +188,7 @@ class Driver(OneCallAtATime):
     def restore(self, snapshot: snapshots.Snapshot) -> Any:
         """Results that were never received are dropped. Returns the client's state."""
         snapshots.check_restorable(snapshot, self.fleet.sessions)
-        if self._steps.unanswered or self._steps.arrived or len(self.fleet.sessions) > 1:
+        if self._steps.posted or self._steps.arrived or len(self.fleet.sessions) > 1:
             with contextlib.suppress(RemoteError):
                 self._steps.receive_all()
             # If one server fails, those before it have gone back already.
@@ -203,6 +203,6 @@ class Driver(OneCallAtATime):
     def close(self) -> None:
         self._require_no_call()
         if not self.fleet.ended:
-            idle = self._steps.idle_workers()
+            idle = [each for at, each in enumerate(self.workers) if at not in self._steps.posted]
             del self.results, self._orders, self._steps  # They are views of the link's memory.
             self.fleet.close(idle)

@@ -75,7 +75,7 @@ class JoinedLink:
             self._awaited[at] = (place := self._places[at]).link
             if self._workers[at].death:
                 self._unreachable.add(at)
-                messages[at] = None
+                messages = [*messages[:at], None, *messages[at + 1 :]]
             elif turn == STEP:
                 for ours, theirs in place.actions:
                     theirs[:] = ours

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from agentclient.errors import RefusedError
 from agentclient.transport.worker import Worker
+from envserver.core import compiled
 from envserver.link.turns import STEP
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.frames.codecs import tags_for
@@ -18,7 +20,8 @@ from envserver.wire.frames.rows import as_index
 from envserver.wire.frames.tree import Leaf
 
 
-class Order(NamedTuple):
+@dataclass(slots=True)
+class Order:
     turn: int
     shares: dict[int, Sequence[int]]  # The environments of each worker concerned, ascending.
     messages: list[bytes | None]  # For each of the vector's workers.
@@ -35,16 +38,21 @@ class Orders:
         self._whole_step = Order(STEP, self._whole, [b""] * len(workers))
         pairs = zip(workers[0].actions.leaves, slots, strict=True)
         self._columns = [_ActionColumn(leaf, slot, is_native) for leaf, slot in pairs]
+        self._put_in_core = None  # It declines unusual actions.
+        if compiled and not (is_native or workers[0].actions.nested) and slots[0]:
+            self._put_in_core = compiled.ActionRows(slots[0].rows, slots[0].tags).put
 
     def step(self, envs: Sequence[int], actions: Any) -> Order:
         """It writes the actions into their rows. What has no place there goes in side messages."""
-        leaves = {}
-        for index, column in enumerate(self._columns):
-            if (rest := column.put(envs, actions)) is not None:
-                leaves[index] = rest
+        leaves: dict[int, Any] = {}
+        if not (self._put_in_core and self._put_in_core(envs, actions)):
+            rests = enumerate(column.put(envs, actions) for column in self._columns)
+            leaves = {index: rest for index, rest in rests if rest is not None}
         if envs is self.all_envs and not leaves:
             return self._whole_step
+        return self._step_with_sides(envs, leaves)
 
+    def _step_with_sides(self, envs: Sequence[int], leaves: dict[int, Any]) -> Order:
         def message(worker: Worker, rows: list[int], positions: Sequence[int]) -> bytes:
             side: dict[str, Any] = {"rows": rows} if rows else {}
             if leaves:

@@ -18,17 +18,17 @@ from envserver.wire import WireError
 from envserver.wire.frames.codecs import SCALAR_TAGS
 from envserver.wire.frames.layout import Slots
 
-# One worker's answer: the first of its environments, all of those, and its message.
+# One worker's answer: its index, the environments concerned, and its message.
 Arrival: TypeAlias = tuple[int, Sequence[int], bytes]
 
 _REWARD_TYPES = {tag: np.dtype(kind) for kind, tag in SCALAR_TAGS.items()}
-_unpack_for_core = functools.partial(msgpack.unpackb, ext_hook=lambda *marker: marker)
+unpack_for_core = functools.partial(msgpack.unpackb, ext_hook=lambda *marker: marker)
 
 
 class Results:
     """One row for each environment. A leaf of variable size has an array of objects."""
 
-    def __init__(self, workers: list[Worker], slots: Slots) -> None:
+    def __init__(self, workers: list[Worker], slots: Slots, is_native: bool) -> None:
         self._tree, self._encoding = workers[0].observations, workers[0].encoding
         self._whole = tuple(worker.envs for worker in workers)
         self._columns = [
@@ -42,34 +42,34 @@ class Results:
         self._zero_reward: NDArray[Any] | None = None  # Once any reward has been an array.
         self._is_one_array = self._tree.fixed and not self._tree.nested
         self._side_reader = SideReader(self._encoding)
-        self._batch_in_core = compiled and compiled.InfoBatcher(_unpack_for_core).batch
+        self._read_in_core = None  # It declines unusual infos.
+        if compiled and self._tree.fixed and not is_native:
+            self._read_in_core = compiled.ResultReader(self._arrays, unpack_for_core).read
 
-    def transition(self, arrived: list[Arrival], copy: bool) -> tuple[Any, ...]:
+    def transition(self, arrived: list[Arrival], copy: bool) -> Any:
         """What Gymnasium's `step` returns, for these environments in the order of `envs_of`."""
         arrived.sort()
-        _, shares, sides = zip(*arrived)  # noqa: B905
-        parts: list[Part] = []
-        infos = None
-        if self._tree.fixed:
-            infos = (
-                {} if not any(sides) else self._batch_in_core and self._batch_in_core(shares, sides)
-            )
-        if infos is None:
-            infos = batch_infos(parts := self.read(arrived), sum(map(len, shares)))
-        if shares != self._whole:
+        found = (copy and self._read_in_core and self._read_in_core(arrived)) or self._batch(
+            arrived, copy
+        )
+        return found if self._is_one_array else (self._join(found[:-4]), *found[-4:])
+
+    def _batch(self, arrived: list[Arrival], copy: bool) -> tuple[Any, ...]:
+        """Each leaf, the rewards, the two flags and the infos."""
+        parts = self.read(arrived)
+        count = sum(len(part.envs) for part in parts)
+        infos = batch_infos(parts, count)
+        if tuple(part.envs for part in parts) != self._whole:
             envs = envs_of(arrived)
             arrays = [array[envs] for array in self._arrays]
-        elif copy:
-            arrays = [*map(np.ndarray.copy, self._arrays)]
         else:
-            arrays = [*self._columns, *map(np.ndarray.copy, self._scalars)]
+            arrays = [each.copy() if copy else each for each in self._columns]
+            arrays += map(np.ndarray.copy, self._scalars)
         if self._zero_reward is not None:
-            arrays[-3] = _vector_rewards(parts, len(arrays[-3]), self._zero_reward)
+            arrays[-3] = _vector_rewards(parts, count, self._zero_reward)
         elif tag := self._reward_tags[0]:
             arrays[-3] = arrays[-3].astype(_REWARD_TYPES.get(tag), copy=False)
-        if self._is_one_array:
-            return *arrays, infos
-        return self._join(arrays[:-3]), *arrays[-3:], infos
+        return *arrays, infos
 
     def read(self, arrived: list[Arrival]) -> list[Part]:
         """Unpack the side messages, in order, and take in the observations that they hold."""
@@ -80,7 +80,7 @@ class Results:
             if (rewards := side.get("rewards")) is not None:
                 if type(rewards) is not np.ndarray or rewards.shape[:1] != (len(envs),):
                     raise WireError("a side message's rewards have no row for each environment")
-                self._zero_reward = np.zeros_like(rewards[0])
+                self._zero_reward, self._read_in_core = np.zeros_like(rewards[0]), None
             for index, leaf in enumerate(() if self._tree.fixed else self._tree.leaves):
                 if leaf.dtype is None:
                     if (given := side.get("leaves", {}).get(index)) is None:
@@ -90,8 +90,8 @@ class Results:
 
     def without(self, arrived: list[Arrival], envs: set[int]) -> list[Arrival]:
         """What remains to be received when these environments are reset."""
-        parts = [part.without(envs) for part in self.read(arrived)]
-        return [(rest[0], rest, self._encoding.pack(side)) for rest, side in parts if rest]
+        parts = [(each[0], *self.read([each])[0].without(envs)) for each in arrived]
+        return [(worker, rest, self._encoding.pack(side)) for worker, rest, side in parts if rest]
 
     def copies(self) -> list[NDArray[Any]]:
         return [array.copy() for array in self._arrays]
@@ -106,7 +106,7 @@ class Results:
     def observation_of(self, env: int) -> Any:
         return self._tree.join(column[env] for column in self._columns)
 
-    def _join(self, columns: list[NDArray[Any]]) -> Any:
+    def _join(self, columns: Sequence[NDArray[Any]]) -> Any:
         if self._is_one_array:
             return columns[0]
         return self._tree.join(tuple(each) if each.dtype == object else each for each in columns)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import collections
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from time import monotonic
+from typing import NoReturn
 
 from agentclient.errors import EnvError, RefusedError, RemoteError, ServerUnavailableError
 from agentclient.stepping.joined_link import JoinedLink
@@ -28,70 +28,74 @@ class Steps:
         recovery: Recovery | None,
     ) -> None:
         self.needs_reset = set(range(workers[-1].envs.stop))  # New, or a result was lost.
-        self.unanswered = 0  # How many environments the queues' orders are for.
+        self.posted: dict[int, Order] = {}  # The one that each busy worker is carrying out.
         self.arrived: list[Arrival] = []  # Of steps.
         self._workers, self._link, self._results, self._recovery = workers, link, results, recovery
-        self._gather = link.gather if isinstance(link, JoinedLink) else None
-        self._queues: list[collections.deque[Order]] = [collections.deque() for _ in workers]
+        self._joined = link if isinstance(link, JoinedLink) else None
+        self._queues: dict[int, list[Order]] = {}
         self._answered: list[Arrival] = []  # Of the reset or the command that is running.
+        self._failures: list[RemoteError] = []
 
     def unreceived(self) -> list[int]:
         """The environments that have been sent an action."""
-        shares = [order.shares[at] for at, queue in enumerate(self._queues) for order in queue]
-        return [env for share in shares + [each[1] for each in self.arrived] for env in share]
+        shares = self._unanswered() + [envs for _, envs, _ in self.arrived]
+        return [env for share in shares for env in share]
 
-    def idle_workers(self) -> list[Worker]:
-        return [each for each, queue in zip(self._workers, self._queues, strict=True) if not queue]
+    def _unanswered(self) -> list[Sequence[int]]:
+        queued = [order.shares[at] for at, queue in self._queues.items() for order in queue]
+        return [order.shares[at] for at, order in self.posted.items()] + queued
 
     def post(self, order: Order, first_ready: bool) -> None:
-        messages = order.messages[:]
-        for worker, envs in order.shares.items():
-            self.unanswered += len(envs)
-            if queue := self._queues[worker]:
-                messages[worker] = None
-            queue.append(order)
+        posted, messages = self.posted, order.messages
+        for worker in order.shares:
+            if worker in posted:
+                self._queues.setdefault(worker, []).append(order)
+                messages = [*messages[:worker], None, *messages[worker + 1 :]]
+            else:
+                posted[worker] = order
         self._link.post(order.turn, messages, first_ready)
 
     def run(self, order: Order) -> list[Arrival]:
         """A reset or a command, once its workers are idle. Their steps stay to be received."""
         answered = self._answered = []
-        self.finish(order.shares)
+        if self.posted:
+            self.finish(order.shares)
         self.post(order, False)
         self.finish(order.shares)
         return answered
 
     def finish(self, workers: Collection[int]) -> None:
         """Wait until these workers are idle, and then raise the first failure."""
-        failures: list[RemoteError] = []
-        if len(workers) == len(self._workers):
-            while self.unanswered:
-                self._collect(ALL, math.inf, failures)
-        else:
-            for worker in workers:
-                while self._queues[worker]:
-                    self._collect(worker, math.inf, failures)
-        if failures:
-            raise failures.pop(0)
+        for worker in workers:
+            while worker in self.posted:
+                self._collect(ALL if len(workers) == len(self._workers) else worker, math.inf)
+        if self._failures:
+            self._raise_first_failure()
 
     def wait(self, which: int, until: float) -> None:
         """Take in the answers that come by then from ANY worker, or from ALL."""
-        self._collect(which, until, failures := [])
-        while which == ALL and self.unanswered and not failures and monotonic() < until:
-            self._collect(which, until, failures)
-        if failures:
-            raise failures.pop(0)
+        self._collect(which, until)
+        while which == ALL and self.posted and not self._failures and monotonic() < until:
+            self._collect(which, until)
+        if self._failures:
+            self._raise_first_failure()
 
     def receive(self, min_envs: int) -> list[Arrival]:
         """Every step that has arrived, once they are of `min_envs` environments."""
-        if min_envs > (pending := self._arrived_envs() + self.unanswered):
+        at_hand = pending = self._arrived_envs() if self.arrived else 0
+        for share in self._unanswered():
+            pending += len(share)
+        if min_envs > pending:
             raise RefusedError(
                 f"recv would wait for ever for {min_envs} environments: {pending} have been sent "
                 "an action and not yet received"
             )
-        if self.unanswered and min_envs <= pending - self.unanswered:
+        if min_envs == pending:
+            self.wait(ALL, math.inf)
+        elif min_envs <= at_hand:
             self.wait(ANY, 0)
-        while self._arrived_envs() < min_envs:
-            self.wait(ALL if min_envs == pending else ANY, math.inf)
+        while self.posted and self._arrived_envs() < min_envs:
+            self.wait(ANY, math.inf)
         arrived, self.arrived = self.arrived, []
         return arrived
 
@@ -100,63 +104,56 @@ class Steps:
 
     def receive_all(self) -> list[Arrival]:
         """If one worker fails, the results of all are lost."""
-        try:
-            self.finish(range(len(self._workers)))
-        except RemoteError:
+        while self.posted:
+            self._collect(ALL, math.inf)
+        arrived, self.arrived = self.arrived, []
+        if self._failures:
             self.needs_reset.update(range(self._workers[-1].envs.stop))
-            raise
-        finally:
-            arrived, self.arrived = self.arrived, []
+            self._raise_first_failure()
         return arrived
 
-    def _collect(self, which: int, until: float, failures: list[RemoteError]) -> None:
+    def _raise_first_failure(self) -> NoReturn:
+        del self._failures[1:]
+        raise self._failures.pop()
+
+    def _collect(self, which: int, until: float) -> None:
         for worker, answer in enumerate(self._link.collect(which, until)):
             if answer is None:
                 continue
-            queue = self._queues[worker]
-            order = queue[0]
+            order = self.posted.pop(worker)
+            message = answer if type(answer) is bytes else self._read(worker, order, answer)
+            if message is None:
+                continue
             envs = order.shares[worker]
-            try:
-                message = answer if type(answer) is bytes else self._read(worker, order, answer)
-            except RemoteError as failure:
-                failures.append(failure)
-                self._drop_orders(worker)
-                continue
-            if message is None:  # A recovered group answers a step without taking it.
-                self._post_next(worker)
-                continue
-            if self._gather and order.turn != COMMAND:
-                self._gather(worker, envs)
-            (self.arrived if order.turn == STEP else self._answered).append(
-                (envs[0], envs, message)
-            )
-            if self._recovery and self._recovery.failures and order.turn == STEP:
-                self._recovery.note_step(envs)
-            self.unanswered -= len(envs)
-            queue.popleft()
-            if queue:
-                self._post_next(worker)
+            arrivals = self.arrived if order.turn == STEP else self._answered
+            arrivals.append((worker, envs, message))
+            if self._joined and order.turn != COMMAND:
+                self._joined.gather(worker, envs)
+                if self._recovery and self._recovery.failures and order.turn == STEP:
+                    self._recovery.note_step(envs)
+            if worker in self._queues:
+                self._post_to(worker, self._queues[worker].pop(0))
+                if not self._queues[worker]:
+                    del self._queues[worker]
 
     def _read(self, worker: int, order: Order, answer: Answer) -> bytes | None:
-        """None if the worker has been replaced. A failed command replaces only a lost server."""
+        """None after a failure. That of a command replaces only a lost server."""
         try:
-            return self._workers[worker].read(answer)
-        except (EnvError, ServerUnavailableError) as error:
-            if not self._recovery or (isinstance(error, EnvError) and order.turn == COMMAND):
-                raise
-            self._results.read(self.arrived)  # For the last observations that have no slot.
-            self._recovery.replace(self._workers[worker], error)
-            return None
+            try:
+                return self._workers[worker].read(answer)
+            except (EnvError, ServerUnavailableError) as error:
+                if not self._recovery or (isinstance(error, EnvError) and order.turn == COMMAND):
+                    raise
+                self._results.read(self.arrived)  # For the last observations that have no slot.
+                self._recovery.replace(self._workers[worker], error)
+            self._post_to(worker, order)  # A recovered group answers a step without taking it.
+        except RemoteError as failure:
+            self._failures.append(failure)
+            for lost in [order, *self._queues.pop(worker, ())]:
+                if lost.turn != COMMAND:
+                    self.needs_reset.update(lost.shares[worker])
+        return None
 
-    def _post_next(self, worker: int) -> None:
-        order = self._queues[worker][0]
-        message = order.messages[worker] or b""
+    def _post_to(self, worker: int, order: Order) -> None:
+        self.posted[worker], message = order, order.messages[worker] or b""
         self._link.post(order.turn, for_one(worker, len(self._workers), message), True)
-
-    def _drop_orders(self, worker: int) -> None:
-        queue = self._queues[worker]
-        while queue:
-            order = queue.pop()
-            self.unanswered -= len(order.shares[worker])
-            if order.turn != COMMAND:
-                self.needs_reset.update(order.shares[worker])

@@ -1,4 +1,4 @@
-"""The compiled core: quicker twins of a few Python classes, for the plain case.
+"""The compiled core: quicker versions of a few Python functions, for the usual case.
 
 Python is the definition. The core declines whatever is unusual, and decides nothing about episodes.
 """

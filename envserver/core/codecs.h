@@ -29,7 +29,7 @@ class ValueCodec {
     if (slot_) {
       const std::uint8_t tag = **tag_;
       const char* data = slot_->row(0);
-      if (!slot_->holds_scalars() || tag == kOwn) return slot_->copy_first_row();
+      if (!slot_->holds_scalars() || tag == kOwn) return slot_->copy_row(0);
       if (tag == kBool && slot_->holds_scalars_of(NPY_BOOL)) return boolean(*data != 0);
       if (tag == kInt && slot_->holds_scalars_of(NPY_INT64))
         return Object(PyLong_FromLongLong(load<std::int64_t>(data)));

@@ -10,21 +10,17 @@ namespace envserver::core {
 
 class InfoBatcher {
  public:
-  // A function that unpacks a side message, and leaves each marker as a tuple of its code and data.
-  static constexpr std::size_t kArguments = 1;
+  // `unpack` reads a side message, and leaves each marker as a tuple of its code and data.
+  explicit InfoBatcher(PyObject* unpack) : unpack_(Object::borrow(unpack)) {}
 
-  explicit InfoBatcher(const Items& given) : unpack_(Object::borrow(given[0])) {}
-
-  // Given each worker's environments and its side message. None if they hold anything else.
-  Object batch(PyObject* given_shares, PyObject* given_sides) try {
-    const Items shares(given_shares), sides(given_sides);
-    require(shares.size() == sides.size(), "a side message for each worker");
+  // Given the arrivals of agentclient/stepping/results.py. None if they hold anything else.
+  Object batch(const Items& arrived) try {
     std::vector<Object> unpacked;  // The columns point into these.
     columns_.clear(), total_ = 0;
-    for (std::size_t i = 0; i < sides.size(); ++i) {
-      const std::size_t count = PyObject_Length(shares[i]);
-      if (!to_bytes(sides[i]).empty()) {
-        PyObject* side = PyObject_CallOneArg(unpack_, sides[i]);
+    for (PyObject* arrival : arrived) {
+      const std::size_t count = PyObject_Length(Items(arrival)[1]);
+      if (PyObject* packed = Items(arrival)[2]; !to_bytes(packed).empty()) {
+        PyObject* side = PyObject_CallOneArg(unpack_, packed);
         if (!side && PyErr_ExceptionMatches(PyExc_ValueError)) return PyErr_Clear(), none();
         read_side(unpacked.emplace_back(side), count);
       }

@@ -1,12 +1,13 @@
 // The module envserver.core._compiled.
 #include "binding.h"
 // Python's header must come before all others.
+#include "action_rows.h"
 #include "codecs.h"
-#include "info_batcher.h"
 #include "info_table.h"
-#include "plain_tower.cc"  // So that the module is one translation unit.
+#include "mlp_binding.h"
+#include "mlp_kernel.cc"  // So that the module is one translation unit.
+#include "result_reader.h"
 #include "row_writer.h"
-#include "tower_binding.h"
 #include "turns_binding.h"
 
 namespace envserver::core {
@@ -26,12 +27,13 @@ Object create_module() {
       METHOD(Turns, message), METHOD(Turns, post), METHOD(Turns, wake), METHOD(Turns, collect),
       METHOD(Turns, ready), METHOD(Turns, fileno), METHOD(Turns, drain), METHOD(Turns, await_turn),
       METHOD(Turns, answer));
+  ADD(ActionRows, METHOD(ActionRows, put), METHOD(ActionRows, get));
   ADD(RowWriter, METHOD(RowWriter, write));
   ADD(ValueCodec, METHOD(ValueCodec, put), METHOD(ValueCodec, get));
   ADD(TransitionCodec, METHOD(TransitionCodec, put), METHOD(TransitionCodec, get));
   ADD(TableCodec, METHOD(TableCodec, pack), METHOD(TableCodec, only_info));
-  ADD(InfoBatcher, METHOD(InfoBatcher, batch));
-  ADD(Tower, METHOD(Tower, forward), METHOD(Tower, backward));
+  ADD(ResultReader, METHOD(ResultReader, read));
+  ADD(Mlp, METHOD(Mlp, forward), METHOD(Mlp, backward));
   return module;
 }
 

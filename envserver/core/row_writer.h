@@ -1,7 +1,7 @@
 // A vector's usual results into their rows. envserver/worker/frames/vector.py writes any others.
 #pragma once
 
-#include "slot.h"
+#include "rows.h"
 
 namespace envserver::core {
 
@@ -22,39 +22,21 @@ class RowWriter {
     for (const Slot& slot : observations_) count_ = std::min(count_, slot.count());
   }
 
-  // Writes all of each transition but its info, or returns False.
+  // Writes all of each transition but its info, and says whether any has one. None if it declines.
   Object write(PyObject* rows, PyObject* given) {
     const Items transitions(given);
-    for (std::size_t at = 0; at < transitions.size(); ++at) {
-      const std::size_t row = to_size(Object(PySequence_GetItem(rows, Py_ssize_t(at))));
-      require(row < count_, "a row for each transition");
-      if (!is_transition(transitions[at])) return boolean(false);
+    bool has_infos = false;
+    const bool fits = for_each_row(rows, count_, [&](std::size_t at, std::size_t row) {
+      if (at >= transitions.size() || !is_transition(transitions[at])) return false;
       const Items values(transitions[at]);
-      if (!put_observation(row, values[0]) || !put_reward(row, values[1]) ||
-          !put_flag(terminated_, row, values[2]) || !put_flag(truncated_, row, values[3]))
-        return boolean(false);
-    }
-    return boolean(true);
+      has_infos |= !PyDict_CheckExact(values[4]) || PyDict_GET_SIZE(values[4]);
+      return put_observation(row, values[0]) && put_reward(row, values[1]) &&
+             put_flag(terminated_, row, values[2]) && put_flag(truncated_, row, values[3]);
+    });
+    return fits ? boolean(has_infos) : none();
   }
 
  private:
-  // Null unless plain dicts and tuples lead there.
-  static PyObject* pick(PyObject* value, PyObject* path) {
-    for (PyObject* key : Items(path)) {
-      if (PyDict_CheckExact(value) && PyUnicode_CheckExact(key)) {
-        value = PyDict_GetItem(value, key);
-      } else if (PyTuple_CheckExact(value) && PyLong_CheckExact(key)) {
-        const Py_ssize_t index = PyLong_AsSsize_t(key);
-        PyErr_Clear();
-        value = index >= 0 && index < PyTuple_GET_SIZE(value) ? Items(value)[index] : nullptr;
-      } else {
-        value = nullptr;
-      }
-      if (!value) break;
-    }
-    return value;
-  }
-
   bool put_observation(std::size_t row, PyObject* observation) const {
     const Items paths(paths_);
     for (std::size_t leaf = 0; leaf < observations_.size(); ++leaf) {

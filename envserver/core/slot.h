@@ -48,13 +48,15 @@ class Slot {
   }
 
   std::size_t count() const { return count_; }
+  std::size_t row_size() const { return row_size_; }
+  int type() const { return PyArray_TYPE(rows_); }
   char* row(std::size_t index) const { return data_ + index * row_size_; }
   bool holds_scalars() const { return PyArray_NDIM(rows_) == 1; }
-  bool holds_scalars_of(int type) const { return holds_scalars() && PyArray_TYPE(rows_) == type; }
+  bool holds_scalars_of(int kind) const { return holds_scalars() && type() == kind; }
 
   // An array of a row's dtype and shape.
   bool put_array(std::size_t index, PyObject* value) const {
-    if (!fits(value)) return false;
+    if (!has_shape(value, 0) || PyArray_TYPE(as_array(value)) != type()) return false;
     const Object dense(reinterpret_cast<PyObject*>(PyArray_GETCONTIGUOUS(as_array(value))));
     std::memcpy(row(index), PyArray_BYTES(as_array(dense)), row_size_);
     return true;
@@ -68,22 +70,37 @@ class Slot {
     return true;
   }
 
-  Object copy_first_row() const {
-    if (holds_scalars()) return Object(PyArray_Scalar(data_, PyArray_DESCR(rows_), nullptr));
-    Object made(
-        PyArray_SimpleNew(PyArray_NDIM(rows_) - 1, PyArray_DIMS(rows_) + 1, PyArray_TYPE(rows_)));
-    std::memcpy(PyArray_DATA(as_array(made)), data_, row_size_);
+  // Whether it is a contiguous array with rows of this shape, in any number and of any dtype.
+  bool has_rows_like(PyObject* value) const {
+    return has_shape(value, 1) && PyArray_IS_C_CONTIGUOUS(as_array(value));
+  }
+
+  Object copy_row(std::size_t index) const {
+    if (holds_scalars()) return Object(PyArray_Scalar(row(index), PyArray_DESCR(rows_), nullptr));
+    Object made(PyArray_SimpleNew(PyArray_NDIM(rows_) - 1, PyArray_DIMS(rows_) + 1, type()));
+    std::memcpy(PyArray_DATA(as_array(made)), row(index), row_size_);
+    return made;
+  }
+
+  Object copy_rows(const std::vector<std::size_t>& indices) const {
+    npy_intp shape[NPY_MAXDIMS];
+    std::copy_n(PyArray_DIMS(rows_), PyArray_NDIM(rows_), shape);
+    shape[0] = static_cast<npy_intp>(indices.size());
+    Object made(PyArray_SimpleNew(PyArray_NDIM(rows_), shape, type()));
+    char* into = PyArray_BYTES(as_array(made));
+    for (const std::size_t index : indices) into = std::copy_n(row(index), row_size_, into);
     return made;
   }
 
  private:
-  bool fits(PyObject* value) const {
+  // A row's, after so many axes of its own.
+  bool has_shape(PyObject* value, int skipped) const {
     if (!PyArray_CheckExact(value)) return false;
     PyArrayObject* array = as_array(value);
     const int axes = PyArray_NDIM(rows_) - 1;
     const npy_intp* shape = PyArray_DIMS(rows_) + 1;
-    return PyArray_TYPE(array) == PyArray_TYPE(rows_) && PyArray_ISNOTSWAPPED(array) &&
-           PyArray_NDIM(array) == axes && std::equal(shape, shape + axes, PyArray_DIMS(array));
+    return PyArray_ISNOTSWAPPED(array) && PyArray_NDIM(array) == skipped + axes &&
+           std::equal(shape, shape + axes, PyArray_DIMS(array) + skipped);
   }
 
   Object owner_;

@@ -11,9 +11,6 @@
 #include <time.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <cstring>
-#define OFF(n) ([]{ static const bool v = getenv("OFF") && strstr(getenv("OFF"), n); return v; }())
 
 namespace envserver::link {
 
@@ -39,7 +36,7 @@ class Spinner {
   template <class Ready>
   bool spin(Ready ready, bool peer_spins) {
     const double start = System::time();
-    if (start < rest_until_ || OFF("spin_all")) return ready();
+    if (start < rest_until_) return ready();
     while (true) {
       for (int looks = peer_spins && !shares_core_ ? kLooksPerYield : 1; looks > 0; --looks) {
         if (ready()) return true;
@@ -81,7 +78,6 @@ class Spinner {
   static constexpr double kMostWaste = 12e-3, kLongestRest = 0.64;
 
   void note_waste(double seconds) {
-    if (OFF("resting")) return;
     const double time = System::time();
     waste_ = std::max(waste_ - (time - forgiven_at_) / 10, 0.0);
     if (waste_ == 0) rest_ = kLongestRest / 32;

@@ -80,7 +80,7 @@ class Turns {
   bool spin(std::ptrdiff_t which) {
     const auto have_answered = [&] { return are_due(which, 0); };
     if (workers_ < cores_) return spinner_.spin(have_answered, true);
-    if (workers_ > cores_ || OFF("giveway")) return have_answered();
+    if (workers_ > cores_) return have_answered();
     return spinner_.yield_to_peers(
         have_answered, [&] { return may_hold_up_a_worker(); }, [&] { return are_all_asleep(); });
   }
@@ -236,7 +236,7 @@ class Turns {
       const std::uint64_t taken = other < workers_ ? word(other, kCpu) : driver_cpu();
       if (taken) CPU_CLR(taken - 1, &free);
     }
-    if (!OFF("spreading") && !CPU_ISSET(cpu - 1, &free) && sched_setaffinity(0, sizeof free, &free) == 0)
+    if (!CPU_ISSET(cpu - 1, &free) && sched_setaffinity(0, sizeof free, &free) == 0)
       sched_setaffinity(0, sizeof allowed, &allowed);  // A pin would collide with other sessions.
     word(worker, kCpu) = sched_getcpu() + 1;
   }

@@ -116,7 +116,7 @@ class Session:
         self._held.callback(self.link.close)
 
     def take_layout(self, layout: pb.Layout) -> None:
-        """A single environment's. It makes new messages, as protobuf frees no part of an old one."""
+        """A single environment's. It makes new messages, as protobuf frees no part of one."""
         self.described = [pb.Worker(num_envs=1, pid=self.described[0].pid, layout=layout)]
         self.layout = self.described[0].layout
 

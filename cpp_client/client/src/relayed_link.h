@@ -52,9 +52,11 @@ class RelayedLink : public Link {
 
   // The server says why a worker has died. This throws if the server itself is lost.
   core::Answer take(std::uint32_t worker) override {
-    std::optional<core::Answer> answer = std::exchange(packets_.answers[worker], {});
-    if (!answer) std::rethrow_exception(stream_.error);
-    return std::move(*answer);
+    std::optional<core::Answer>& arrived = packets_.answers[worker];
+    if (!arrived) std::rethrow_exception(stream_.error);
+    core::Answer answer = std::move(*arrived);
+    arrived.reset();
+    return answer;
   }
 
   pollfd before_poll() override { return stream_.before_poll(); }

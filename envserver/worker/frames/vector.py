@@ -29,8 +29,10 @@ class VectorFrames(BatchedFrames[Iterable[Any], Outcome]):
     def __init__(self, slots: Slots, observations: Tree, actions: Tree) -> None:
         super().__init__(slots, observations, actions)
         self._tables = TablePacker()
-        # It declines unusual results. NumPy's conversions would cost as much as a cheap step.
-        self._write_in_core = None
+        # These decline what is unusual. NumPy's conversions would cost as much as a cheap step.
+        self._read_in_core = self._write_in_core = None
+        if compiled and not actions.nested and (slot := slots.actions[0]):
+            self._read_in_core = compiled.ActionRows(slot.rows, slot.tags).get
         if compiled and observations.fixed:
             *leaves, rewards, terminated, truncated = slots.result_arrays()
             paths = [leaf.path for leaf in observations.leaves]
@@ -38,6 +40,8 @@ class VectorFrames(BatchedFrames[Iterable[Any], Outcome]):
             self._write_in_core = writer.write
 
     def read(self, side: bytes) -> tuple[Sequence[int], Iterable[Any]]:
+        if not side and self._read_in_core and (actions := self._read_in_core(self._all_rows)):
+            return self._all_rows, actions
         rows, columns = self._read_columns(side)
         if not self._actions.nested:
             return rows, columns[0]
@@ -45,9 +49,10 @@ class VectorFrames(BatchedFrames[Iterable[Any], Outcome]):
 
     def write(self, rows: Sequence[int], results: Outcome) -> bytes:
         transitions, finals = results
-        side: dict[str, Any] = {}
-        if not (self._write_in_core and self._write_in_core(rows, transitions)):
-            side = self._write_rows(rows, transitions)
+        has_infos = self._write_in_core and self._write_in_core(rows, transitions)
+        if has_infos is False and not finals:
+            return b""
+        side = self._write_rows(rows, transitions) if has_infos is None else {}
         alone = not (side or finals)
         if alone and (packed := self._tables.pack(transitions)) is not None:
             return packed
