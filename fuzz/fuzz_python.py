@@ -7,19 +7,20 @@ agree with Python. `make fuzz` builds a core with coverage and sanitisers for th
 """
 
 import contextlib
-import struct
 import sys
 import warnings
 from pathlib import Path
 from typing import Any
 
 import atheris
+import msgpack
 import numpy as np
 from google.protobuf.message import DecodeError
 from gymnasium import spaces
 
 with atheris.instrument_imports(include=["envserver"]):
     from agentclient.stepping.info_batching import Part, batch_infos
+    from agentclient.stepping.results import unpack_for_core
     from agentclient.transport.commands import SideReader
     from envserver.core import compiled
     from envserver.wire import WireError
@@ -30,13 +31,12 @@ with atheris.instrument_imports(include=["envserver"]):
     from envserver.wire.encoding.spaces import decode_space, encode_space
     from envserver.wire.frames.codecs import tree_codec
     from envserver.wire.frames.layout import plan_layout, view_slots
+    from envserver.wire.frames.rows import Rows
     from envserver.wire.frames.tree import Tree
-    from envserver.wire.sides import SidesCodec
-    from envserver.wire.step_socket import Parser
+    from envserver.wire.sockets.packets import Packets
 from tests.exact import assert_same
 
 ROWS, MOST_BYTES = 2, 4096
-FRAME_BYTES = (8, 65544)  # The second is past the parser's buffer.
 MARK = b"\xc1\xc1"  # msgpack gives this byte no meaning.
 NUMBERS = {"a": 1, "b": 0.5, "c": True, "d": np.float32(2)}
 
@@ -60,26 +60,21 @@ def layout(data: bytes) -> None:
             tree_codec(trees[0], slots.observations).get()
 
 
-def messages_in(data: bytes, frame_size: int, at_once: int) -> tuple[list[object], bytes]:
-    """The messages among `data`, if so many bytes arrive at once, and the frame they leave."""
-    parser = Parser(131072)
-    parser.frame = frame = memoryview(bytearray(frame_size))
-    # Inputs are short, so filler completes a large message. As a header it is refused.
-    rest = memoryview(data + b"\xff" * 2**18)
+def packets_in(data: bytes, at_once: int) -> tuple[str, bytes]:
+    """The bodies among `data`, if so many bytes arrive at once, and the frame that they leave."""
+    packets, frame = Packets([1, 1], MOST_BYTES), memoryview(bytearray(16))
+    rows = Rows(frame, [pb.Slot(dtype="float64")], ROWS)
+    packets.use_frames(rows, rows)
     with contextlib.suppress(WireError):
-        while rest:
-            size = min(len(parser.space), len(rest), at_once if len(rest) > 2**18 else 50_000)
-            assert size  # A read into no space would look like the connection's end.
-            parser.space[:size], rest = rest[:size], rest[size:]
-            parser.advance(size)
-    return list(parser.messages), bytes(frame)
+        for start in range(0, len(data), at_once):
+            packets.feed(memoryview(data)[start : start + at_once])
+    return repr(packets.bodies), bytes(frame)
 
 
 def socket(data: bytes) -> None:
-    """The first byte chooses a small or a large frame, and the second how the rest is divided."""
-    if len(data) >= 2:
-        given = (data[2:], FRAME_BYTES[data[0] & 1])
-        assert messages_in(*given, 1 + data[1]) == messages_in(*given, 2**20)
+    """The first byte chooses how the rest is divided."""
+    if data:
+        assert packets_in(data[1:], 1 + data[0]) == packets_in(data[1:], 2**20)
 
 
 def read_part(side: bytes, rows: int) -> Part:
@@ -109,23 +104,18 @@ def core(data: bytes) -> None:
         return
     counts, sides = [1 + (data[0] & 1), 1 + (data[0] >> 1 & 1)], data[1:].partition(MARK)[::2]
     for workers in (1, 2):
-        batch = compiled.InfoBatcher(counts[:workers]).batch
-        batch([table_side(count) for count in counts[:workers]])  # So that it knows a form.
-        if (batched := batch(sides[:workers])) is not None:
+        arrived = [(at, range(counts[at]), sides[at]) for at in range(workers)]
+        if found := compiled.ResultReader([np.zeros(2)], unpack_for_core).read(arrived):
             parts = [*map(read_part, sides, counts[:workers])]
-            assert_same(canonical(batched), canonical(batch_infos(parts, sum(counts[:workers]))))
-    if (info := table_codec(tabulate([NUMBERS]), [1]).only_info(sides[:1])) is not None:
+            assert_same(canonical(found[-1]), canonical(batch_infos(parts, sum(counts[:workers]))))
+    if (info := table_codec(tabulate([NUMBERS]), 1).only_info(sides[0])) is not None:
         assert_same(canonical(info), canonical(read_part(sides[0], 1).infos()[0]))
-    if (unpacked := compiled.SidesCodec(lambda _: None).unpack(sides[0])) is not None:
-        assert unpacked == SidesCodec().unpack(sides[0])
 
 
 def core_seeds() -> list[bytes]:
     infos = [NUMBERS, {"a": 0.5, "e": np.ones((2, 1), np.int8)}, {"a": -(2**40)}, {}]
     sides = [values.pack({"infos": [info]}) for info in infos]
     sides.append(table_side(1))
-    sides.append(values.pack({"batched_infos": {"a": np.ones(2), "_a": np.ones(2, bool)}}))
-    sides.append(SidesCodec().pack(sides))
     return [b"\0" + first + MARK + second for first in sides for second in sides]
 
 
@@ -134,11 +124,8 @@ def seeds(target: str) -> list[bytes]:
     if target == "core":
         return core_seeds()
     if target == "socket":
-        header = struct.Struct("<II").pack
-        return [
-            b"\0\2" + header(9, 2) + b"a frame!ab" + header(0, 0) + header(0, 3) + b"abc",
-            b"\1\7" + header(0, 1) + b"a" + header(FRAME_BYTES[1] + 1, 70_000),
-        ]
+        heads = [msgpack.packb([workers, [b"a", [b"b"]]]) for workers in ([], [1], [0, 1])]
+        return [b"\2" + len(head).to_bytes(8, "little") + head + bytes(16) for head in heads]
     leaves = [
         spaces.Box(0, 1, (2,)),
         spaces.Discrete(3),

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import agentclient
-from envserver.cpus import usable_cpus
+from envserver.link.kernel import kernel
 from envserver.link.tickets import listener_address
 from envserver.wire import envserver_pb2 as pb
 from tests.servers import RawSession, Server, assert_succeeds, eventually, fake, run
@@ -101,12 +101,12 @@ def test_idle_connections_take_a_bounded_number_of_threads_and_shut_nobody_out(t
 )
 def test_a_cpu_quota_is_found_in_any_control_group(tmp_path, monkeypatch, membership, files):
     monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(64))
-    assert usable_cpus(tmp_path) == 64
+    assert kernel.usable_cpus(tmp_path) == 64
     named = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
     for name, text in {"proc/self/cgroup": membership, **named}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert usable_cpus(tmp_path) == 1
+    assert kernel.usable_cpus(tmp_path) == 1
 
 
 def test_a_client_of_an_earlier_protocol_version_is_served(server):

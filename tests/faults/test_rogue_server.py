@@ -11,7 +11,7 @@ import pytest
 from gymnasium import spaces
 
 import agentclient
-from envserver.wire import SERVICE
+from envserver.wire import PRIVATE_VERSION, SERVICE
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding import values
 from envserver.wire.encoding.spaces import encode_space
@@ -29,22 +29,25 @@ def honest_opening(count):
         name="rogue", observation_space=observations, action_space=actions, metadata=values.pack({})
     )
     workers = [pb.Worker(num_envs=count, layout=layout)]
-    return pb.Opened(environment=environment, workers=workers, max_message_bytes=2**20)
+    return pb.Opened(
+        environment=environment, workers=workers, layout=layout, max_message_bytes=2**20
+    )
 
 
 @contextlib.contextmanager
-def serving(opened, answer):
-    """It gives `answer`, a Result or raw bytes, to every command."""
+def serving(opened, answer, version=PRIVATE_VERSION):
+    """It replies to every packet with the bytes `answer`."""
 
     def session(requests, context):
         next(requests)
         yield pb.Reply(opened=opened).SerializeToString()
         for _ in requests:
-            is_raw = isinstance(answer, bytes)
-            yield answer if is_raw else pb.Reply(results={"results": [answer]}).SerializeToString()
+            yield answer
 
     methods = {
-        "Describe": grpc.unary_unary_rpc_method_handler(lambda *_: b""),
+        "Describe": grpc.unary_unary_rpc_method_handler(
+            lambda *_: pb.Server(private_version=version, release="0.1.0").SerializeToString()
+        ),
         "Session": grpc.stream_stream_rpc_method_handler(session),
     }
     server = grpc.server(
@@ -58,10 +61,14 @@ def serving(opened, answer):
         server.stop(0)
 
 
-def frame(opened, side=None, extra=0):
-    data = bytes(opened.workers[0].layout.result_size + extra)
+def packet(workers, answers, rows=b""):
+    head = msgpack.packb([workers, answers])
+    return pb.Reply(packets=len(head).to_bytes(8, "little") + head + rows).SerializeToString()
+
+
+def frame(opened, side=None, extra=b""):
     packed = side if isinstance(side, bytes) else values.pack(side) if side else b""
-    return pb.Result(frame=pb.Frame(data=data, side=packed))
+    return packet([0], [packed], bytes(opened.layout.result_size) + extra)
 
 
 def use(address, count):
@@ -84,14 +91,23 @@ def test_the_rogue_server_can_also_be_honest():
         assert_same(envs.reset()[0], np.zeros((2, 2), np.float32))
 
 
+def test_a_server_of_another_release_is_refused_with_both_named():
+    refusal = r"another release.*it has envserver 0\.1\.0.*this has \d.*Install the same release"
+    with (
+        serving(honest_opening(1), b"", version=0) as address,
+        pytest.raises(agentclient.RefusedError, match=refusal),
+    ):
+        agentclient.make(address)
+
+
 OPENINGS = {
     "no workers": lambda o: o.ClearField("workers"),
     "too many environments": lambda o: setattr(o.workers[0], "num_envs", 9),
     "no space": lambda o: o.environment.ClearField("action_space"),
     "a huge space": lambda o: o.environment.observation_space.box.shape.append(2**60),
-    "a huge frame": lambda o: setattr(o.workers[0].layout, "result_size", 2**60),
-    "a slot outside its frame": lambda o: setattr(o.workers[0].layout.rewards, "offset", 2**40),
-    "a slot of another type": lambda o: setattr(o.workers[0].layout.rewards, "dtype", "object"),
+    "a huge frame": lambda o: setattr(o.layout, "result_size", 2**60),
+    "a slot outside its frame": lambda o: setattr(o.layout.rewards, "offset", 2**40),
+    "a slot of another type": lambda o: setattr(o.layout.rewards, "dtype", "object"),
     "metadata that is garbage": lambda o: setattr(o.environment, "metadata", b"\xc1"),
     "metadata that is no map": lambda o: setattr(o.environment, "metadata", b"\x01"),
 }
@@ -108,7 +124,7 @@ def test_a_bad_opening_is_a_remote_error(fault, count):
 
 ANSWERS = {
     "garbage": lambda o: b"\xff\xff",
-    "a long frame": lambda o: frame(o, extra=1),
+    "a long frame": lambda o: frame(o, extra=b"\xff" * 8),
     "a side message that is garbage": lambda o: frame(o, b"\xc1"),
     "a side message that is no map": lambda o: frame(o, [1]),
     "a short table": lambda o: frame(o, {"table": [["a"], b"\3", b""]}),
@@ -117,7 +133,8 @@ ANSWERS = {
     "bad finals": lambda o: frame(o, {"finals": {0: 1}}),
     "bad warnings": lambda o: frame(o, {"replaced": 1}),
     "a frame in place of values": frame,
-    "values in place of a frame": lambda o: pb.Result(values=values.pack([1])),
+    "values in place of a frame": lambda o: packet([], [values.pack([1])]),
+    "an answer of a worker that does not exist": lambda o: packet([], [b"", b""]),
 }
 
 

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from tests.servers import ROOT, Server, output_of
+from tests.servers import ROOT, output_of
 
-RELEASE = "ef872a7"
+RELEASE = "6e0079a"
 
 
 class Release:
@@ -33,10 +33,6 @@ for name, module in list(sys.modules.items()):
         command = [sys.executable, "-c", self._program(code)]
         result = subprocess.run(command, capture_output=True, text=True, **self._options)
         return output_of(result)
-
-    def serve(self, *flags):
-        program = self._program("import envserver.cli") + "envserver.cli.main()"
-        return Server(*flags, before=[sys.executable, "-c"], program=program, **self._options)
 
 
 @pytest.fixture(scope="session")

@@ -8,18 +8,16 @@ import sys
 import typing
 from unittest import mock
 
-from google.protobuf import descriptor_pb2
-
 import agentclient
 import agentclient.sb3
 import envserver.scene
-from envserver.wire import envserver_pb2 as pb
 
 COMMANDS = ["envserver", "agentclient"]
-COMMANDS += [f"agentclient {name}" for name in ("train", "eval", "plot", "bench", "info")]
+COMMANDS += [f"agentclient {name}" for name in ("train", "eval", "plot", "export", "bench", "info")]
 
 # Users construct these. Other classes come from a function, and their constructors are private.
 CONSTRUCTED = {"agentclient.Tls", "agentclient.sb3.RemoteVecEnv"}
+CONSTRUCTED |= {"agentclient.AsyncVectorEnv", "agentclient.sb3.SubprocVecEnv"}
 CONSTRUCTED |= {f"envserver.scene.{name}" for name in ("Camera", "Element", "Mesh", "Operation")}
 
 
@@ -97,32 +95,4 @@ def flags():
             for flag in action.option_strings or [action.metavar or action.dest]:
                 found[f"{command} {flag}"] = {"values": action.nargs, "required": action.required}
                 found |= {f"{command} {flag} {choice}": None for choice in action.choices or []}
-    return found
-
-
-def schema():
-    found = {}
-
-    def add_enums(parent):
-        for enum in parent.enum_types_by_name.values():
-            found.update({f"{enum.full_name}.{each.name}": each.number for each in enum.values})
-
-    def add_message(message):
-        add_enums(message)
-        described = descriptor_pb2.DescriptorProto()
-        message.CopyToProto(described)
-        for each in described.field:
-            oneof = message.fields_by_name[each.name].containing_oneof
-            facts = [each.number, each.label, each.type, each.type_name, oneof and oneof.name]
-            found[f"{message.full_name}.{each.name}"] = facts
-        for nested in message.nested_types:
-            add_message(nested)
-
-    add_enums(pb.DESCRIPTOR)
-    for message in pb.DESCRIPTOR.message_types_by_name.values():
-        add_message(message)
-    for service in pb.DESCRIPTOR.services_by_name.values():
-        for each in service.methods:
-            types = [each.input_type.full_name, each.output_type.full_name]
-            found[each.full_name] = [*types, each.client_streaming, each.server_streaming]
     return found

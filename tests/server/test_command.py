@@ -8,7 +8,7 @@ import gymnasium
 import pytest
 
 import agentclient
-from envserver.cpus import usable_cpus
+from envserver.link.kernel import kernel
 from envserver.text.pairs import parse_pairs
 from tests.exact import assert_same_episodes
 from tests.servers import ROOT, Server, assert_one_clear_error, fake, is_gone, output_of, run
@@ -120,7 +120,7 @@ def test_a_quota_limits_the_default_number_of_workers(tmp_path, membership, file
     for name, text in (named | {"proc/self/cgroup": f"{membership}\n"}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert usable_cpus(tmp_path) == (1 if limited else len(os.sched_getaffinity(0)))
+    assert kernel.usable_cpus(tmp_path) == (1 if limited else len(os.sched_getaffinity(0)))
 
 
 def test_info_shows_what_is_offered(server):

@@ -6,7 +6,7 @@ from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
 
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.messages import PIECE_BYTES, serialize_in_pieces, unwrap_piece
+from envserver.wire.sockets.packets import PIECE_BYTES
 from tests.exact import assert_same_batches, assert_same_episodes
 from tests.servers import RawSession
 
@@ -36,13 +36,3 @@ def test_a_client_gets_the_pieces_that_it_asks_for(server, script, asked, sizes)
     assert [len(each) for each in pieces] == sizes
     assert len(frame) == layout.result_size
     assert frame[layout.observations[0].offset :].startswith(expected.tobytes())
-
-
-def test_a_piece_is_taken_only_if_it_leaves_room_for_the_rest():
-    piece, rest = serialize_in_pieces((memoryview(b"x" * 2 * PIECE_BYTES), ()), PIECE_BYTES)
-    frame = memoryview(bytearray(2 * PIECE_BYTES))
-    assert not unwrap_piece(piece, frame[PIECE_BYTES:])
-    assert not unwrap_piece(piece[:-1], frame)
-    assert not unwrap_piece(rest, frame)
-    assert unwrap_piece(piece, frame)
-    assert frame == b"x" * PIECE_BYTES + bytes(PIECE_BYTES)

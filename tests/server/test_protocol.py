@@ -30,6 +30,29 @@ def test_a_client_needs_only_the_schema_struct_and_msgpack(server):
     assert frame.side == b""
 
 
+def test_a_step_of_some_rows_has_them_first_in_its_frames(server):
+    local = gymnasium.make("CartPole-v1")
+    local.reset(seed=9)
+    with RawSession(server.address) as session:
+        vector = pb.Vector(num_envs=5, worker_sizes=[2, 3])
+        layout = session.open(env="CartPole-v1", vector=vector).workers[1].layout
+        session.command(worker=1, reset=pb.Reset(rows=[2], seeds=msgpack.packb([9])))
+        actions = bytearray(layout.action_size)
+        struct.pack_into("<q", actions, layout.actions[0].offset, 1)
+        step = pb.Frame(data=bytes(actions), side=msgpack.packb({"rows": [2]}))
+        frame = session.command(worker=1, step=step).frame
+    observation = struct.unpack_from("<4f", frame.data, layout.observations[0].offset)
+    assert list(observation) == local.step(1)[0].tolist()
+
+
+def test_a_single_environments_numeric_info_is_a_map(server):
+    with RawSession(server.address) as session:
+        step = pb.Frame(data=bytes(session.open(env="Puppet").workers[0].layout.action_size))
+        session.command(reset=pb.Reset())
+        sides = [session.command(step=step).frame.side for _ in range(2)]
+    assert [msgpack.unpackb(each)["info"]["t"] for each in sides] == [1, 2]
+
+
 def test_a_version_mismatch_names_both_versions(server):
     with RawSession(server.address) as session, pytest.raises(grpc.RpcError) as refused:
         session.open(protocol_version=9)

@@ -19,7 +19,7 @@ from tests.servers import RawSession, Server, assert_one_clear_error, run
 @pytest.fixture
 def off_host(monkeypatch):
     """The client can have no shared memory."""
-    monkeypatch.setattr("envserver.link.tickets.LINK_VERSION", -1)
+    monkeypatch.setattr("envserver.link.tickets.listener_address", lambda name: None)
     sessions._warn_of_fallback.cache_clear()
 
 
@@ -43,7 +43,7 @@ def test_the_flag_fixes_the_port_or_closes_it(off_host):
 
 def test_a_ticket_works_once_and_only_while_its_session_is_open(server):
     with RawSession(server.address) as first, RawSession(server.address) as second:
-        ticket, unused = first.open().step_ticket, second.open().step_ticket
+        ticket, unused = first.open().step_ticket, second.open(own_client=True).step_ticket
         redeem(ticket).close()
         with pytest.raises(OSError, match="cannot be used"):
             redeem(ticket)

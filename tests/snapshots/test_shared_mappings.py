@@ -8,7 +8,7 @@ import os
 
 import pytest
 
-from envserver.worker.snapshots.shared_mappings import Mapping, shared_mappings
+from envserver.link.kernel.shared_mappings import Mapping, shared_mappings
 
 
 @pytest.fixture(params=["this Linux", "one that cannot be asked"])

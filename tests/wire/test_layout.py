@@ -23,7 +23,7 @@ def test_slots_are_aligned_and_do_not_overlap(space):
     tree = Tree(space)
     slots = view(plan_layout(tree, ACTIONS, 3), tree, 3)
     results = [*filter(None, slots.observations), *slots[2:]]
-    arrays = [array for slot in results for array in (slot.rows, slot.tag)]
+    arrays = [array for slot in results for array in (slot.rows, slot.tags)]
     for index, array in enumerate(map(np.asarray, arrays)):
         assert array.flags.aligned
         assert not any(np.shares_memory(array, other) for other in arrays[:index])

@@ -1,114 +1,97 @@
+"""Packets, and the socket that carries them."""
+
 import random
 import socket
-import struct
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import example, given
+from hypothesis import given
 from hypothesis import strategies as st
 
-from envserver.core import compiled
-from envserver.wire import WireError, small_frames
-from envserver.wire.step_socket import Parser, StepSocket
+from envserver.wire import WireError
+from envserver.wire import envserver_pb2 as pb
+from envserver.wire.frames.rows import Rows
+from envserver.wire.sockets.packets import Packets, in_pieces
+from envserver.wire.sockets.step_socket import StepSocket
 
 LIMIT = 200_000
-SIZES = st.sampled_from([0, 1, 7, 300, 65528, 65536, 70_000])
 
 
-def feed(parser, data, chunks):
-    while data:
-        count = min(len(data), len(parser.space), next(chunks))
-        parser.space[:count], data = data[:count], data[count:]
-        parser.advance(count)
+def end(row_size, seed=None):
+    """Packets of two workers, with one row and with two, and their frame. Its tags come first."""
+    size = 3 + 3 * row_size
+    frame = memoryview(bytearray(size if seed is None else random.Random(seed).randbytes(size)))
+    rows = Rows(frame, [pb.Slot(dtype="uint8", shape=[row_size], offset=3)], 3)
+    packets = Packets([1, 2], LIMIT)
+    packets.use_frames(rows, rows)
+    return packets, frame
 
 
-@given(SIZES, st.lists(st.tuples(st.booleans(), SIZES), max_size=5), st.integers())
-def test_messages_arrive_whole_however_the_bytes_are_cut(frame_size, forms, seed):
-    chance = random.Random(seed)
-    parser, frame = Parser(LIMIT), chance.randbytes(frame_size)
-    parser.frame = memoryview(bytearray(frame_size))
-    sent = [(has_frame, chance.randbytes(size)) for has_frame, size in forms]
-    data = b"".join(
-        struct.pack("<II", has_frame * (frame_size + 1), len(rest)) + frame * has_frame + rest
-        for has_frame, rest in sent
-    )
-    feed(parser, memoryview(data), iter(lambda: chance.choice([1, 3, 8, 5000, 10**6]), None))
-    assert list(parser.messages) == sent
-    assert parser.frame == (frame if any(each[0] for each in sent) else bytes(frame_size))
-
-
-@pytest.mark.parametrize(
-    ("header", "why"), [((0, 2**32 - 1), "past the limit"), ((2**32 - 1, 0), "does not fit")]
+@given(
+    st.sampled_from([0, 1, 300, 65536, 700_000]),
+    st.sampled_from([[], [0], [1], [0, 1]]),
+    st.sampled_from([0, 7, 70_000]),
+    st.randoms(),
 )
-def test_a_length_is_checked_before_anything_is_allocated(header, why):
-    with pytest.raises(WireError, match=why):
-        feed(Parser(LIMIT), struct.pack("<II", *header), iter([8]))
+def test_rows_arrive_in_their_places_however_the_bytes_are_cut(row_size, workers, size, chance):
+    (sender, sent), (receiver, frame) = end(row_size, seed=0), end(row_size)
+    cuts = random.Random(chance.random())
+    data = memoryview(b"".join(in_pieces(sender.write(workers, [bytes(size)]) * 2)))
+    while data:
+        count = cuts.choice([1, 3, 8, 5000, 10**6])
+        receiver.feed(data[:count])
+        data = data[count:]
+    assert (list(receiver.bodies), receiver.count) == ([[bytes(size)]] * 2, 2)
+    for row, worker in enumerate([0, 1, 1]):
+        for part in (slice(row, row + 1), slice(3 + row * row_size, 3 + (row + 1) * row_size)):
+            assert frame[part] == (sent[part] if worker in workers else bytes(len(sent[part])))
 
 
-@example(5, 0, b"abcd")
-@example(5, 1, b"abcde")
-@given(st.sampled_from([0, 4, 5, 2**32 - 1]), st.integers(0, 1), st.binary(max_size=6))
-def test_the_core_reads_in_one_go_just_what_python_does(mark, size, rest):
-    def received(kind):
-        buffer, frame = memoryview(bytearray(64)), memoryview(bytearray(4))
-        near, far = socket.socketpair()
-        with near, far:
-            far.sendall(struct.pack("<II", mark, size) + rest)
-            frames = kind(near.fileno(), near.send, lambda: near.recv_into(buffer), buffer)
-            return frames.receive(frame, None), bytes(frame), frames.receive(frame, 0)
-
-    assert received(compiled.SmallFrames) == received(small_frames.SmallFrames)
+def test_a_length_is_checked_before_anything_is_allocated():
+    with pytest.raises(WireError, match="past the limit"):
+        end(1)[0].feed(memoryview(b"\xff" * 8))
 
 
-@pytest.fixture(params=["compiled", "pure"])
-def sockets(request, monkeypatch):
-    """A step socket, and the bare socket at its other end."""
-    monkeypatch.setattr(small_frames, "compiled", compiled if request.param == "compiled" else None)
+def test_rows_of_a_worker_that_does_not_exist_are_refused():
+    with pytest.raises(WireError, match="malformed"):
+        end(1)[0].feed(memoryview((4).to_bytes(8, "little") + b"\x92\x91\x02\xc0"))
+
+
+@pytest.fixture
+def sockets():
     near, far = socket.socketpair()
     with near, far:
-        yield StepSocket(near, 1, LIMIT), far
+        yield near, far
 
 
-def test_frames_that_the_socket_has_no_room_for_arrive_whole(sockets):
-    sender, far = sockets
-    frames = [random.Random(seed).randbytes(60_000) for seed in range(40)]
-    expected = b"".join(struct.pack("<II", 60_001, 0) + frame for frame in frames)
-    with ThreadPoolExecutor() as pool, far.makefile("rb") as stream:
+def test_packets_that_the_socket_has_no_room_for_arrive_whole(sockets):
+    packets, _ = end(20_000, seed=0)
+    sender = StepSocket(sockets[0], packets, 2)
+    sent = [packets.write([0, 1], number) for number in range(40)]
+    expected = b"".join(part for packet in sent for part in packet)
+    with ThreadPoolExecutor() as pool, sockets[1].makefile("rb") as stream:
         arrived = pool.submit(lambda: time.sleep(0.05) or stream.read(len(expected)))
-        for frame in frames:
-            sender.send_lock_step(memoryview(bytearray(frame)), b"")
+        for packet in sent:
+            sender.send(packet)
         assert arrived.result() == expected
 
 
 @pytest.mark.parametrize("sends", [False, True])
 def test_a_closed_connection_breaks_the_socket_and_raises_nothing(sockets, sends):
-    near, far = sockets
-    near.frame = memoryview(bytearray(4))
-    far.close()
-    assert not (near.send_lock_step(near.frame, b"") if sends else near.wait(None))
+    near = StepSocket(sockets[0], packets := end(4)[0], 2)
+    sockets[1].close()
+    near.send(packets.write([0], None)) if sends else near.drain()
     assert near.broken
 
 
-@pytest.mark.parametrize("cuts", [(), (3,), (8,), (11,), (12,), (15,), (12, 15), (3, 15)])
-def test_frames_alone_are_counted_once_each_however_they_arrive(sockets, cuts):
-    data = b"".join(struct.pack("<II", 5, 0) + frame for frame in (b"abcd", b"efgh"))
-    receiver, far = sockets
-    receiver.frame, alone = memoryview(bytearray(4)), 0
-    for start, end in zip((0, *cuts), (*cuts, len(data)), strict=True):
-        far.sendall(data[start:end])
-        alone += receiver.wait(1000) == b""
-    alone += receiver.wait(0) == b""  # The read that ends a cut message takes nothing more.
-    assert alone + len(receiver.messages) == receiver.count == 2
-    assert receiver.frame == b"efgh"
-
-
-@pytest.mark.parametrize("size", [4, 70_000])
-def test_a_lock_step_arrives_with_its_rest_and_is_kept_to_be_sent_again(sockets, size):
-    sender, far = sockets
-    receiver, frame = StepSocket(far, 1, LIMIT), memoryview(bytearray(b"f" * size))
-    receiver.frame = memoryview(bytearray(size))
-    sender.send_lock_step(frame, b"rest")
-    rest = receiver.wait(1000) or receiver.messages.popleft()[1]
-    assert (receiver.frame, rest, receiver.count) == (frame, b"rest", 1)
-    assert (sender.lost(0), sender.lost(1)) == ([(frame, (b"rest",))], [])
+@pytest.mark.parametrize("row_size", [4, 25_000])
+def test_a_packet_arrives_and_is_kept_to_be_sent_again(sockets, row_size):
+    (ours, sent), (theirs, frame) = end(row_size, seed=0), end(row_size)
+    sender, receiver = StepSocket(sockets[0], ours, 2), StepSocket(sockets[1], theirs, 2)
+    sender.send(packet := ours.write([0, 1], "body"))
+    receiver.drain()
+    assert (frame, list(theirs.bodies), theirs.count) == (sent, ["body"], 1)
+    assert (sender.lost(0), sender.lost(1)) == ([packet], [])
+    with pytest.raises(WireError, match="cannot have arrived"):
+        sender.lost(2)
