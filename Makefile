@@ -20,7 +20,8 @@ MICROMAMBA ?= micromamba
 CONDA_ENVS := .venv-conda-3.10 .venv-conda-newest
 PACKAGE_FILES = $(shell find envserver agentclient -name __pycache__ -prune -o -type f -print)
 
-.PHONY: train setup cpp viewer view hub hub-setup docs test test-setup lint lint-cpp format protos fuzz bench
+.PHONY: train setup cpp viewer view hub hub-setup docs test test-setup test-all test-all-setup lint \
+	lint-cpp lint-core format protos fuzz bench
 
 train: .venv/.train
 	$(BIN)/agentclient train --algo ppo --env CartPole-v1
@@ -54,18 +55,25 @@ docs: .venv/.docs
 	$(BIN)/sphinx-build -q -E -W --keep-going -c docs -d build/doctrees . build/docs
 	@echo "Open build/docs/index.html"
 
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
+
 test: test-setup
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(PYTEST) -m "not extended"
 
 # Bytecode is compiled ahead, or under PYTHONDONTWRITEBYTECODE every worker would do so again.
-test-setup: .venv/.dev .venv-floor/.ready $(CONDA_ENVS:=/.installed) viewer hub-setup cpp \
-		examples/node/node_modules/.package-lock.json
-	scripts/system-packages libosmesa6 libgl1 libglu1-mesa openmpi-bin iproute2 nftables \
-		slurm-wlm chromium chromium-headless-shell firefox-esr xvfb
+test-setup: .venv/.dev .venv/.viewer cpp
 	cmake --build build/cpp --target client_tests stepper replaying
 	$(BIN)/python -m compileall -q envserver agentclient
 
-lint: .venv/.dev .venv-floor/.ready viewer .venv/.hub docs lint-cpp
+test-all: test-all-setup
+	$(PYTEST)
+
+test-all-setup: test-setup .venv-floor/.ready $(CONDA_ENVS:=/.installed) viewer hub-setup \
+		examples/node/node_modules/.package-lock.json
+	scripts/system-packages libosmesa6 libgl1 libglu1-mesa openmpi-bin iproute2 nftables \
+		slurm-wlm chromium chromium-headless-shell firefox-esr xvfb
+
+lint: .venv/.dev .venv-floor/.ready viewer .venv/.hub docs lint-cpp lint-core
 	npm --prefix $(PAGE) run --silent lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -83,6 +91,15 @@ lint-cpp: .venv/.dev cpp
 	run-clang-tidy -quiet -p build/cpp -config="$$(cat cpp_client/.clang-tidy)" \
 		'CMakeFiles/(?!protocol|client_tests|stepper|replaying).*/Unity/' > build/clang-tidy.log 2>&1 \
 		|| { cat build/clang-tidy.log; exit 1; }
+
+# Python's headers are this machine's, which is enough to find what a processor or a libc lacks.
+lint-core: .venv/.dev
+	mkdir -p build/cross
+	set -e; for target in aarch64-linux-gnu x86_64-linux-musl; do \
+		$(BIN)/python -m ziglang c++ -target $$target -std=c++17 -Wall -Wextra -Werror -fopenmp-simd \
+			-g0 $(CORE_INCLUDES) -idirafter /usr/include -c envserver/core/module.cc \
+			-o build/cross/$$target.o; \
+	done
 
 format: .venv/.dev viewer
 	npm --prefix $(PAGE) run --silent format
@@ -170,7 +187,7 @@ $(BIN)/configurable-http-proxy: hub/proxy/package-lock.json | $(BIN)/python view
 # them. Each holds a copy of the base install, unpinned, as a user's `pip install .` would leave it.
 $(CONDA_ENVS:=/.created): .venv-conda-%/.created:
 	@command -v $(MICROMAMBA) > /dev/null || { echo "The tests need micromamba, to get conda-forge's" \
-		"Pythons. Install it, or name conda or mamba instead: make test MICROMAMBA=conda"; exit 1; }
+		"Pythons. Install it, or name conda or mamba instead: make test-all MICROMAMBA=conda"; exit 1; }
 	$(MICROMAMBA) create --quiet --yes --prefix $(abspath $(@D)) --override-channels \
 		--channel conda-forge python$(if $(filter newest,$*),,=$*) pip
 	touch $@
