@@ -61,16 +61,17 @@ test: test-setup
 	$(PYTEST) -m "not extended"
 
 # Bytecode is compiled ahead, or under PYTHONDONTWRITEBYTECODE every worker would do so again.
-test-setup: .venv/.dev .venv/.viewer cpp
+test-setup: .venv/.dev .venv-floor/.ready viewer cpp
+	scripts/system-packages libosmesa6 libgl1
 	cmake --build build/cpp --target client_tests stepper replaying
 	$(BIN)/python -m compileall -q envserver agentclient
 
 test-all: test-all-setup
 	$(PYTEST)
 
-test-all-setup: test-setup .venv-floor/.ready $(CONDA_ENVS:=/.installed) viewer hub-setup \
+test-all-setup: test-setup $(CONDA_ENVS:=/.installed) hub-setup \
 		examples/node/node_modules/.package-lock.json
-	scripts/system-packages libosmesa6 libgl1 libglu1-mesa openmpi-bin iproute2 nftables \
+	scripts/system-packages libglu1-mesa openmpi-bin iproute2 nftables \
 		slurm-wlm chromium chromium-headless-shell firefox-esr xvfb
 
 lint: .venv/.dev .venv-floor/.ready viewer .venv/.hub docs lint-cpp lint-core

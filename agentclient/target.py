@@ -78,8 +78,8 @@ class Target:
     def registered_id(self) -> str | None:
         """The id with which `gymnasium.make` gives this very environment here, if there is one."""
         source = self.environment.source
-        plain = source == pb.Source(spec=source.spec) and source.spec in gymnasium.registry
-        return source.spec if plain else None
+        is_bare = source == pb.Source(spec=source.spec) and source.spec in gymnasium.registry
+        return source.spec if is_bare else None
 
     def autoreset_mode(self, preferred: AutoresetMode) -> AutoresetMode:
         if self.environment.HasField("native_autoreset"):

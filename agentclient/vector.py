@@ -174,8 +174,9 @@ class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
         seeds: Sequence[int | None] | None = None
         if isinstance(seed, int | np.integer):
             seeds = range(int(seed), int(seed) + self.num_envs)
-        elif seed is not None and len(seeds := seed) != self.num_envs:
-            raise RefusedError(f"expected {self.num_envs} seeds, but got {len(seeds)}")
+        elif seed is not None:
+            if len(seeds := seed) != self.num_envs:
+                raise RefusedError(f"expected {self.num_envs} seeds, but got {len(seed)}")
         envs: Sequence[int] = self._all
         if options is not None and "reset_mask" in options:
             options = dict(options)

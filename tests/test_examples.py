@@ -9,6 +9,8 @@ from tests.exact import assert_same
 from tests.forked import run_forked
 from tests.servers import ROOT, assert_succeeds, output_of, run
 
+pytestmark = pytest.mark.extended
+
 
 @pytest.mark.parametrize(
     ("name", "steps", "saved"), [("dqn", 1300, "cartpole"), ("sac", 150, "pendulum")]

@@ -17,6 +17,8 @@ from tests import fakes
 from tests.exact import assert_same_batches, assert_same_episodes
 from tests.servers import ROOT, Server, assert_one_clear_error, fake, output_of, run
 
+pytestmark = pytest.mark.extended
+
 FLOOR = ROOT / ".venv-floor/bin"  # `make test` sets it up. It has the base install alone.
 
 

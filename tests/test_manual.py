@@ -10,6 +10,8 @@ import pytest
 from tests.forked import run_forked
 from tests.servers import ROOT, Server, output_of, run
 
+pytestmark = pytest.mark.extended
+
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 
 

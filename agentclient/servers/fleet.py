@@ -41,7 +41,7 @@ log = logging.getLogger("agentclient")
 class _Share:
     """The workers that belong on one server."""
 
-    home: str
+    address: str
     workers: list[Worker]
     patience: float = _RETRY_SECONDS  # It grows, so that a server that flaps does less harm.
 
@@ -114,7 +114,7 @@ class Fleet:
             held[address] = self._place(first, sizes, list(servers))
             self.sessions += held[address]
         self._shares = [_Share(at, [w for each in held[at] for w in each.workers]) for at in wishes]
-        self.displaced += [share for share in self._shares if share.home not in servers]
+        self.displaced += [share for share in self._shares if share.address not in servers]
         model, *others = self.sessions  # Arguments and indices may have changed their spaces.
         for session in others:
             require_alike(model.address, model.environment, session.address, session.environment)
@@ -238,7 +238,7 @@ class Fleet:
         """Call often while there are `displaced` shares. It never waits: a thread does."""
         if self._reopening is None:
             if time.monotonic() >= self._next_look:
-                self._look_for_a_home()
+                self._start_reopening()
         elif self._reopening.done():
             found, self._reopening = self._reopening.result(), None
             self._next_look = time.monotonic() + (0 if found else _RETRY_SECONDS)
@@ -246,32 +246,30 @@ class Fleet:
                 share, session = found
                 log.warning("using the server at %s again", session.address)
                 self._move(share.workers, [session], f"moved to the server at {session.address}")
-                share.home = session.address
+                share.address = session.address
                 self.displaced.remove(share)
 
-    def _look_for_a_home(self) -> None:
+    def _start_reopening(self) -> None:
         """Its own server will do for a share, and so will one that has come in its place."""
-        homes = {share.home for share in self._shares}
+        owners = {share.address for share in self._shares}
         for share in list(self.displaced):
             hosts = {self.session_of(worker).address for worker in share.workers}
-            if len(hosts) == 1 and not hosts & homes - {share.home}:  # It has one to itself.
-                homes.add(home := hosts.pop())
-                share.home = home
+            if len(hosts) == 1 and not hosts & owners - {share.address}:  # It has one to itself.
+                owners.add(address := hosts.pop())
+                share.address = address
                 self.displaced.remove(share)
         if self.displaced:
             self.displaced.append(self.displaced.pop(0))  # They take turns at being first.
-            taken = homes | {session.address for session in self.sessions}
-            self._reopening = in_thread(
-                functools.partial(self._find_home, [*self.displaced], taken)
-            )
+            taken = owners | {session.address for session in self.sessions}
+            self._reopening = in_thread(functools.partial(self._reopen, [*self.displaced], taken))
 
-    def _find_home(self, shares: list[_Share], taken: set[str]) -> tuple[_Share, Session] | None:
+    def _reopen(self, shares: list[_Share], taken: set[str]) -> tuple[_Share, Session] | None:
         newcomers = [address for address in self._listed() if address not in taken]
-        servers = self._fit([*(share.home for share in shares), *newcomers])
+        servers = self._fit([*(share.address for share in shares), *newcomers])
         for share in shares:
             sizes = [len(worker.envs) for worker in share.workers]
             first = share.workers[0].envs[0]
-            for address in filter(servers.__contains__, [share.home, *newcomers]):
+            for address in filter(servers.__contains__, [share.address, *newcomers]):
                 wish = pb.Vector(first_env=first, num_envs=sum(sizes), worker_sizes=sizes)
                 with contextlib.suppress(RemoteError):
                     return share, self._open_one(address, servers[address], wish)

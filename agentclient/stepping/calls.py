@@ -21,7 +21,7 @@ class Sessions(Protocol):
 
 
 class OneCallAtATime:
-    """A plain flag, because an exception from a signal could come between a lock and its `try`."""
+    """A flag, because an exception from a signal could come between a lock and its `try`."""
 
     def __init__(self, sessions: Sessions) -> None:
         self._sessions = sessions

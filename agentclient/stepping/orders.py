@@ -34,7 +34,7 @@ class Orders:
         self.all_envs = range(workers[-1].envs.stop)
         self._workers = workers
         self._starts = [worker.envs.start for worker in workers]
-        self._whole = {index: worker.envs for index, worker in enumerate(workers)}
+        self._whole: dict[int, Sequence[int]] = dict(enumerate(each.envs for each in workers))
         self._whole_step = Order(STEP, self._whole, [b""] * len(workers))
         pairs = zip(workers[0].actions.leaves, slots, strict=True)
         self._columns = [_ActionColumn(leaf, slot, is_native) for leaf, slot in pairs]
@@ -123,6 +123,7 @@ class _ActionColumn:
         column = (
             actions if type(actions) is np.ndarray and not self._leaf.path else self._of(actions)
         )
+        given: int | str
         if type(column) is list:
             given, tag = len(column), self._tag_of_items(column)
         else:

@@ -58,8 +58,8 @@ class Stream:
         if until < math.inf:
             grpc.read_in_background()
         while True:
-            has_failed = grpc.error is not None
             self.take_in()
+            has_failed = grpc.error and not grpc.replies
             if is_done() or has_failed or is_over:
                 return
             if not grpc.in_background:
@@ -122,5 +122,7 @@ class Stream:
 
     def finish(self, patience: float) -> None:
         self.drop_socket()
+        if self.packets:
+            self.packets.close()
         self.packets = None
         self.grpc.finish(patience)

@@ -24,11 +24,11 @@ class ActionRows {
       char *into = slot_.row(row), &tag = tags_.data()[row];
       if (is_list) {
         PyObject* action = Items(actions)[at];
-        return tag = kPythonInt, PyLong_CheckExact(action) && store_int(into, action);
+        return tag = kInt, PyLong_CheckExact(action) && store_int(into, action);
       }
       const auto* from = static_cast<const char*>(PyArray_GETPTR1(array, at));
       if (PyArray_TYPE(array) == slot_.type())
-        return tag = kOwnType, std::memcpy(into, from, slot_.row_size()), true;
+        return tag = kOwn, std::memcpy(into, from, slot_.row_size()), true;
       return tag = kInt32, takes_ints && PyArray_TYPE(array) == NPY_INT32 &&
                                store<std::int64_t>(into, load<std::int32_t>(from));
     }));
@@ -40,9 +40,9 @@ class ActionRows {
     const bool fits = for_each_row(rows, slot_.count(), [&](std::size_t at, std::size_t row) {
       const char tag = tags_.data()[row];
       Object action;
-      if (tag == kOwnType) {
+      if (tag == kOwn) {
         action = slot_.copy_row(row);
-      } else if (tag == kPythonInt && slot_.holds_scalars_of(NPY_INT64)) {
+      } else if (tag == kInt && slot_.holds_scalars_of(NPY_INT64)) {
         action = Object(PyLong_FromLongLong(load<std::int64_t>(slot_.row(row))));
       }
       return (Items(actions).begin()[at] = action.release()) != nullptr;
@@ -51,8 +51,6 @@ class ActionRows {
   }
 
  private:
-  enum Tag : char { kOwnType = 0, kPythonInt = 2, kInt32 = 7 };  // Of wire/frames/codecs.py.
-
   Slot slot_;
   Bytes tags_;
 };

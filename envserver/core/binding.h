@@ -98,19 +98,6 @@ class Bytes {
   Py_buffer buffer_{};
 };
 
-// The first item of such a buffer.
-template <class T>
-class First {
- public:
-  explicit First(PyObject* items) : bytes_(items) {
-    require(bytes_.size() >= sizeof(T), "room for an item");
-  }
-  volatile T& operator*() const { return *reinterpret_cast<T*>(bytes_.data()); }
-
- private:
-  Bytes bytes_;
-};
-
 // The items of a list or a tuple, borrowed.
 class Items {
  public:

@@ -5,10 +5,7 @@
 
 namespace envserver::core {
 
-// The tags of docs/protocol.md for a slot's own NumPy type, and for Python's three.
-enum Tag : std::uint8_t { kOwn = 0, kBool = 1, kInt = 2, kFloat = 3 };
-
-// One value. Whatever is not plain goes to the Python codec.
+// One value. Whatever is unusual goes to the Python codec.
 class ValueCodec {
  public:
   static constexpr std::size_t kArguments = 2;  // the Python codec, and its Slot or None
@@ -17,6 +14,7 @@ class ValueCodec {
     if (given[1] == Py_None) return;
     slot_.emplace(attribute(given[1], "rows"));
     tag_.emplace(attribute(given[1], "tags"));
+    require(tag_->size() > 0, "room for a tag");
   }
 
   Object put(PyObject* value) {
@@ -27,7 +25,7 @@ class ValueCodec {
 
   Object get() {
     if (slot_) {
-      const std::uint8_t tag = **tag_;
+      const char tag = *tag_->data();
       const char* data = slot_->row(0);
       if (!slot_->holds_scalars() || tag == kOwn) return slot_->copy_row(0);
       if (tag == kBool && slot_->holds_scalars_of(NPY_BOOL)) return boolean(*data != 0);
@@ -51,11 +49,11 @@ class ValueCodec {
     return slot_->put_scalar(0, value) && tag(kOwn);
   }
 
-  bool tag(Tag tag) { return **tag_ = tag, true; }
+  bool tag(Tag tag) { return *tag_->data() = tag, true; }
 
   Object fallback_;
   std::optional<Slot> slot_;
-  std::optional<First<std::uint8_t>> tag_;
+  std::optional<Bytes> tag_;
 };
 
 // The observation, the reward and the two flags: the twin of `TransitionCodec`.

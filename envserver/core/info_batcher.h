@@ -59,12 +59,21 @@ class InfoBatcher {
   static constexpr std::size_t kMostKeys = 256, kMostAxes = 8;
   static constexpr long kArrayMarker = 2, kScalarMarker = 3;
   // By the tags of envserver/wire/frames/codecs.py.
-  static constexpr Number kNumbers[] = {
-      {"", 0, 0},             {"|b1", NPY_BOOL, 1},    {"<i8", NPY_INT64, 8},
-      {"<f8", NPY_DOUBLE, 8}, {"", 0, 0},              {"|i1", NPY_INT8, 1},
-      {"<i2", NPY_INT16, 2},  {"<i4", NPY_INT32, 4},   {"<i8", NPY_INT64, 8},
-      {"|u1", NPY_UINT8, 1},  {"<u2", NPY_UINT16, 2},  {"<u4", NPY_UINT32, 4},
-      {"<u8", NPY_UINT64, 8}, {"<f4", NPY_FLOAT32, 4}, {"<f8", NPY_DOUBLE, 8}};
+  static constexpr Number kNumbers[] = {{"", 0, 0},
+                                        {"|b1", NPY_BOOL, 1},
+                                        {"<i8", NPY_INT64, 8},
+                                        {"<f8", NPY_DOUBLE, 8},
+                                        {"", 0, 0},
+                                        {"|i1", NPY_INT8, 1},
+                                        {"<i2", NPY_INT16, 2},
+                                        {"<i4", NPY_INT32, 4},
+                                        {"<i8", NPY_INT64, 8},
+                                        {"|u1", NPY_UINT8, 1},
+                                        {"<u2", NPY_UINT16, 2},
+                                        {"<u4", NPY_UINT32, 4},
+                                        {"<u8", NPY_UINT64, 8},
+                                        {"<f4", NPY_FLOAT32, 4},
+                                        {"<f8", NPY_DOUBLE, 8}};
 
   static void decline_unless(bool condition) {
     if (!condition) throw Declined();
@@ -153,7 +162,8 @@ class InfoBatcher {
                      store_int(reinterpret_cast<char*>(&shape.emplace_back()), length) &&
                      shape.back() > 0 && !__builtin_mul_overflow(size, shape.back(), &size));
     }
-    decline_unless(is_array ? !shape.empty() && shape.size() <= kMostAxes : found->type != NPY_BOOL);
+    decline_unless(is_array ? !shape.empty() && shape.size() <= kMostAxes
+                            : found->type != NPY_BOOL);
     cell.number = *found, cell.data = raw(parts[parts.size() - 1]);
     decline_unless(cell.data.size() == size);
     return shape;

@@ -7,6 +7,9 @@
 
 namespace envserver::core {
 
+// The tags of docs/protocol.md: a slot's own NumPy type, Python's three, and NumPy's int32.
+enum Tag : char { kOwn = 0, kBool = 1, kInt = 2, kFloat = 3, kInt32 = 7 };
+
 inline PyArrayObject* as_array(PyObject* object) {
   return reinterpret_cast<PyArrayObject*>(object);
 }

@@ -84,9 +84,8 @@ class Turns {
     if (until <= 0 || without_gil([&] { return turns_.spin(which); })) return;
     while (!turns_.are_due(which) && link::now() < until) {
       if (PyErr_CheckSignals() < 0) throw PythonError();
-      without_gil([&] {
-        return turns_.sleep(which, std::min(until, link::now() + kSignalSeconds)), true;
-      });
+      without_gil(
+          [&] { return turns_.sleep(which, std::min(until, link::now() + kSignalSeconds)), true; });
     }
   }
 

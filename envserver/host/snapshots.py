@@ -181,7 +181,7 @@ def hear_forks(workers: Sequence[WorkerProcess]) -> list[pb.Forked]:
             answers.append(pb.Forked.FromString(answer[0]))
         else:
             answers.append(pb.Forked(failure=worker.stop(_FORK_SECONDS, " in a fork")))
-    for answer in answers:
-        if answer.HasField("failure"):
-            raise SnapshotError(answer.failure)
+    for forked in answers:
+        if forked.HasField("failure"):
+            raise SnapshotError(forked.failure)
     return answers

@@ -122,7 +122,7 @@ class Commands:
         results = group.reset(rows, _list(command.seeds, rows), _list(command.options, rows))
         self._check_spaces(group.state.just_reset)
         side = self.frames.write(rows, results)
-        warnings = generators and generators.warnings()
+        warnings = generators.warnings() if generators else None
         if self.shape is before and not warnings:
             return side
         reshaped = None if self.shape is before else self.shape

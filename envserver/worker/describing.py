@@ -14,7 +14,7 @@ from envserver.worker.attributes import layers
 from envserver.worker.frames.side_messages import sendable
 from envserver.worker.groups.multi_agent import interface_of
 from envserver.worker.groups.native import autoreset_of
-from envserver.worker.packing import is_plain
+from envserver.worker.packing import is_plain_data
 
 _SOURCE_FIELDS = [field.name for field in pb.Source.DESCRIPTOR.fields]
 
@@ -27,7 +27,7 @@ def describe(plan: Plan, env: Any, shape: pb.Reshaped) -> pb.Environment:
         name=offer.name,
         observation_space=shape.observation_space,
         action_space=shape.action_space,
-        metadata=values.pack(sendable(metadata, "metadata", [], is_plain)),
+        metadata=values.pack(sendable(metadata, "metadata", [], is_plain_data)),
         render_mode=getattr(env, "render_mode", None),
         spec=_spec(getattr(env, "spec", None)),
         wrappers=_wrappers(env),

@@ -28,7 +28,7 @@ def unpack(data: bytes) -> Any:
         raise RefusedError(str(error)) from None
 
 
-def is_plain(value: Any) -> bool:
+def is_plain_data(value: Any) -> bool:
     return can_pack(value, WORKER_PLAIN)
 
 

@@ -11,7 +11,10 @@ import agentclient
 from tests.exact import assert_same, assert_same_batches, assert_same_episodes
 from tests.servers import Server
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
+pytestmark = [
+    pytest.mark.extended,
+    pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning"),
+]
 
 RENDERED = {
     "Acrobot-v1": "rgb_array",

@@ -24,6 +24,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 import agentclient
 from agentclient.sb3 import SubprocVecEnv
+from envserver.link.turns import COMMAND, RESET
 from envserver.wire import envserver_pb2 as pb
 from tests import fakes
 from tests.exact import assert_same, assert_same_batches
@@ -189,7 +190,7 @@ def test_a_private_server_takes_no_command_from_a_socket_even_from_its_owner(tmp
     with agentclient.AsyncVectorEnv([fakes.Gadget]) as envs:
         arguments = msgpack.packb([pickled(tmp_path / "loaded")])
         command = {"attribute": {"name": "level", "verb": "SET", "arguments": arguments}}
-        with pytest.raises(agentclient.RefusedError, match="shared memory alone"):
+        with pytest.raises(agentclient.RefusedError, match="no such request"):
             envs._driver.fleet.sessions[0]._ask(pb.Request(commands={"commands": [command]}))
         envs.close(terminate=True)
     assert not (tmp_path / "loaded").exists()
@@ -209,9 +210,12 @@ def test_no_other_server_can_be_made_to_load_a_pickle(server, tmp_path, closing)
             for command in commands:
                 assert "unknown extension type" in session.command(**command).failure.message
         with agentclient.make(address, env=name, transport="shm") as env:
-            for command in commands[:2]:
+            for turn, message in [
+                (COMMAND, pb.Command(**commands[0])),
+                (RESET, pb.Reset(options=bomb)),
+            ]:
                 with pytest.raises(agentclient.RefusedError, match="unknown extension type"):
-                    env._run(pb.Command(**command))
+                    env._driver.worker.exchange(turn, message.SerializeToString())
     with RawSession(launched.address) as session:
         reply = session.ask(pb.Request(open={"env_kwargs": [{"values": {"x": bomb}}]}))
         assert "unknown extension type" in reply.failure.message

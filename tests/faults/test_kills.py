@@ -45,10 +45,12 @@ def test_a_killed_server_takes_its_workers_and_their_children_along(lone, transp
     family = [*env.call("start_helpers"), *(each.pid for each in lone.descendants())]
     env.set_attr("faults", {"step": "hang"})
     threading.Timer(0.3, lone.process.kill).start()
+    start = time.monotonic()
     with pytest.raises(
         agentclient.ServerUnavailableError, match=f"lost the server at {lone.address}"
     ):
         env.step(0)
+    assert time.monotonic() - start < 60  # It has not waited for its timeout.
     eventually(lambda: all(map(is_gone, family)))
     env.close()
 
@@ -214,7 +216,7 @@ def test_workers_start_two_to_a_core_and_no_more_for_a_killed_client():
         process.kill()
         process.communicate()
         assert third - first > 0.05  # It waited for Python to start and import Gymnasium.
-        eventually(lambda: "the stream has ended" in server.log and not server.workers())
+        eventually(lambda: "the client has gone" in server.log and not server.workers())
 
 
 def test_a_session_that_is_dropped_after_a_crash_is_freed(lone, transport):

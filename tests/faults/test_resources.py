@@ -75,8 +75,8 @@ def test_idle_connections_take_a_bounded_number_of_threads_and_shut_nobody_out(t
     with Server("--env", fake("Gadget")) as server, contextlib.ExitStack() as held:
         opened = held.enter_context(RawSession(server.address)).open()
         for _ in range(300):
-            door = held.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
-            door.connect(listener_address(opened.workers[0].ticket.door))
+            idler = held.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+            idler.connect(listener_address(opened.workers[0].ticket.listener))
             held.enter_context(socket.create_connection(("127.0.0.1", opened.step_ticket.port)))
         time.sleep(0.2)
         assert psutil.Process(server.process.pid).num_threads() < 200

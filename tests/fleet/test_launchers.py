@@ -12,6 +12,8 @@ from envserver.wire import envserver_pb2 as pb
 from tests.fleet.namespaces import last_line, run_apart
 from tests.servers import BIN, ROOT
 
+pytestmark = pytest.mark.extended
+
 MPI_AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 SLOW_TO_SAVE = """#!/bin/sh
 trap 'sleep 0.5; echo saved $3; exit 0' TERM

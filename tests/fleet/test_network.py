@@ -4,6 +4,8 @@ import pytest
 
 from tests.fleet.namespaces import last_line, run_apart
 
+pytestmark = pytest.mark.extended
+
 
 @pytest.mark.timeout(300)
 def test_training_over_tcp_survives_a_partition_its_healing_and_a_firewall(tmp_path):

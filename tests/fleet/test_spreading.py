@@ -36,15 +36,15 @@ def test_environments_are_dealt_by_cores_and_within_limits(addresses):
 
 
 def test_each_server_has_its_best_transport_and_all_step_at_once(addresses, monkeypatch):
-    doors, redeem = [], session.redeem
+    listeners, redeem = [], session.redeem
 
-    def only_at_the_first_door(ticket):
-        doors.append(ticket.door)
-        if ticket.door != doors[0]:
+    def only_at_the_first_server(ticket):
+        listeners.append(ticket.listener)
+        if ticket.listener != listeners[0]:
             raise OSError("as if it were on another host")
         return redeem(ticket)
 
-    monkeypatch.setattr(session, "redeem", only_at_the_first_door)
+    monkeypatch.setattr(session, "redeem", only_at_the_first_server)
     with agentclient.make_vec(addresses, 4, env="Gadget") as envs:
         assert envs.transport == "mixed"
         envs.reset(seed=0)

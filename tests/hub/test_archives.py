@@ -16,6 +16,8 @@ from envhub.publishing.selection import select
 from envhub.workspace.projects import Project
 from tests.hub.archives import METADATA, zipped
 
+pytestmark = pytest.mark.extended
+
 LINK = zipfile.ZipInfo("link")
 LINK.external_attr = (stat.S_IFLNK | 0o777) << 16
 

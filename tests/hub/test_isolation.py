@@ -11,6 +11,8 @@ import websocket
 
 from tests.hub.people import CellError, Person
 
+pytestmark = pytest.mark.extended
+
 SECRET = "only-ann-may-read-this"
 PRIVATE_PAGES = [
     "lab",

@@ -9,6 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.hub.people import PASSWORD
 
+pytestmark = pytest.mark.extended
+
 SECONDS = 70
 DESCRIPTION = "<script>alert(1)</script> A <b>maze</b> & {{ 7 * 7 }}"
 LIVE_CELL = 'env = agentclient.make(env="InvertedPendulum-v5"); env.reset(); envhub.show(env)'

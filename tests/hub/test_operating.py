@@ -14,6 +14,8 @@ from tests.hub.hubs import Hub
 from tests.hub.people import PASSWORD, Person
 from tests.servers import assert_one_clear_error, assert_succeeds, eventually, is_gone, run
 
+pytestmark = pytest.mark.extended
+
 FORMAT_1 = Path(__file__).with_name("format-1")
 
 

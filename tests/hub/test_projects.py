@@ -13,6 +13,8 @@ from envhub.control.settings import DEFAULTS, read_settings
 from envhub.publishing import limits
 from tests.hub.archives import METADATA, zipped
 
+pytestmark = pytest.mark.extended
+
 GALLERY = "/services/gallery/"
 
 

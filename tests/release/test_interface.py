@@ -15,6 +15,8 @@ from tests.forked import run_forked
 from tests.release import interface
 from tests.servers import ROOT, output_of
 
+pytestmark = pytest.mark.extended
+
 
 @pytest.fixture(scope="module")
 def old(release):

@@ -167,9 +167,9 @@ def test_only_the_sessions_owner_can_attach_and_only_once(server):
         socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as idler,
     ):
         ticket = session.open().workers[0].ticket
-        idler.connect(listener_address(ticket.door))
+        idler.connect(listener_address(ticket.listener))
         with pytest.raises(OSError, match="refused the ticket"):
-            redeem(pb.Ticket(link_version=ticket.link_version, door=ticket.door, key=bytes(32)))
+            redeem(pb.Ticket(listener=ticket.listener, key=bytes(32)))
         for descriptor in redeem(ticket):
             assert not os.get_inheritable(descriptor)
             os.close(descriptor)
@@ -177,10 +177,10 @@ def test_only_the_sessions_owner_can_attach_and_only_once(server):
             redeem(ticket)
 
 
-def test_auto_uses_tcp_when_the_link_is_of_another_version(server, monkeypatch):
-    monkeypatch.setattr("envserver.link.tickets.LINK_VERSION", 999)
+def test_auto_uses_tcp_when_the_server_is_on_another_machine(server, monkeypatch):
+    monkeypatch.setattr("envserver.link.tickets.listener_address", lambda name: f"\0{name}-away")
     with agentclient.make(server.address) as env:
         env.reset()
         assert env.transport == "tcp"
-    with pytest.raises(agentclient.RefusedError, match=r"no shared memory .* this client's 999"):
+    with pytest.raises(agentclient.RefusedError, match=r"no shared memory .* on another host"):
         agentclient.make(server.address, transport="shm")

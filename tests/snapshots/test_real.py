@@ -8,6 +8,8 @@ import agentclient
 from tests.exact import assert_same
 from tests.servers import Server
 
+pytestmark = pytest.mark.extended
+
 FAMILIES = {
     "CartPole-v1": ["--env=CartPole-v1"],
     "Taxi-v4": ["--env=Taxi-v4"],

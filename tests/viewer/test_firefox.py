@@ -1,9 +1,13 @@
 """A tour of the page in Firefox."""
 
+import pytest
+
 from tests.servers import eventually
 from tests.viewer.firefox import running_firefox
 from tests.viewer.pages import is_tan
 from tests.viewer.sweeps import write_run
+
+pytestmark = pytest.mark.extended
 
 TAB, ENTER, LEFT = "\ue004", "\ue007", "\ue012"
 

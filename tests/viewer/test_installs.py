@@ -11,6 +11,8 @@ from playwright.sync_api import expect
 from tests.servers import ROOT
 from tests.viewer.conftest import running_viewer
 
+pytestmark = pytest.mark.extended
+
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 ALONE = ["--no-deps", "--no-index", "--no-build-isolation"]  # We have the rest already.
 

@@ -24,6 +24,8 @@ from tests.viewer.pages import (
     start_over,
 )
 
+pytestmark = pytest.mark.extended
+
 
 class ReturningServer:
     """One server after another, at the same address."""

@@ -3,6 +3,7 @@
 import re
 
 import gymnasium
+import pytest
 from playwright.sync_api import expect
 
 import agentclient
@@ -19,6 +20,8 @@ from tests.viewer.pages import (
     press_for_step,
     start_over,
 )
+
+pytestmark = pytest.mark.extended
 
 
 def test_cartpole_is_played_with_the_keyboard(page, link):

@@ -13,6 +13,8 @@ from tests.viewer.conftest import BRIEF_TRAINING
 from tests.viewer.pages import assert_plain_words, button, click, pixels
 from tests.viewer.sweeps import write_run, write_sweep
 
+pytestmark = pytest.mark.extended
+
 
 @pytest.fixture
 def window():

@@ -16,6 +16,8 @@ from tests.viewer.pages import (
     start_over,
 )
 
+pytestmark = pytest.mark.extended
+
 
 @pytest.fixture
 def window():

@@ -10,6 +10,8 @@ from tests.servers import eventually
 from tests.viewer.pages import assert_plain_words, button, fact, message, middle, pixels
 from tests.viewer.sweeps import write_sweep
 
+pytestmark = pytest.mark.extended
+
 # Controls that lie outside the window's width, or under something else. A table scrolls sideways.
 _UNREACHABLE = """() => [...document.querySelectorAll("a, button, input, select")].filter(each => {
     if (!each.checkVisibility() || each.closest("table")) return false;

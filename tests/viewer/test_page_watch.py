@@ -11,6 +11,8 @@ import agentclient
 from tests.servers import eventually
 from tests.viewer.pages import body_pixels, click, message
 
+pytestmark = pytest.mark.extended
+
 
 @pytest.mark.parametrize("window", ["coarse"])
 def test_a_live_training_is_watched_to_its_end(page, link, headless, tmp_path):

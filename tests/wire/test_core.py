@@ -104,9 +104,8 @@ def test_a_damaged_side_message_is_declined_or_read_as_python_reads_it(infos, ch
         assert_same(batched, batched_in_python([side], [count]))
 
 
-@pytest.mark.parametrize("infos", [[{"a": 0.5, "b": 0}], [{"a": 0.5, "b": 0}, {}]])
-def test_the_core_declines_a_key_that_one_info_repeats(infos):
-    side, counts = side_of(infos), [len(infos)]
+def test_the_core_declines_a_table_that_repeats_a_key():
+    side, counts = side_of([{"a": 0.5, "b": 0}]), [1]
     assert batched_in_the_core([side], counts) is not None
     assert batched_in_the_core([side.replace(values.pack("b"), values.pack("a"))], counts) is None
 

@@ -1,4 +1,4 @@
-// A connection to a server's step port, plain or with TLS. It mirrors agentclient/transport/tcp.py.
+// A connection to a server's step port. It mirrors agentclient/transport/tcp.py.
 #pragma once
 
 #include <openssl/ssl.h>

@@ -38,6 +38,7 @@ class PacketRelay(Relay):
         finally:
             if self._socket:
                 self._socket.close()
+            self._packets.close()
 
     def _until_a_request_comes(self) -> Iterator[pb.Reply]:
         bodies, socket = self._packets.bodies, self._socket

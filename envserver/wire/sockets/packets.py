@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import msgpack
@@ -50,6 +50,10 @@ class Packets:
         self._spaces = self._read()
         self.space = next(self._spaces)
 
+    def close(self) -> None:
+        """Its reader would otherwise keep it, and the frames, until a collection."""
+        self._spaces.close()
+
     def write(self, workers: list[int], body: Any) -> Packet:
         head = self._pack([workers, body])
         return [len(head).to_bytes(8, "little"), head, *self._spans(self._outgoing, workers)]
@@ -66,7 +70,7 @@ class Packets:
         space[: end - start] = data[start:]
         self.space = space[end - start :]
 
-    def _read(self) -> Iterator[memoryview]:
+    def _read(self) -> Generator[memoryview, None, None]:
         """Each space in turn, none of them empty. It goes on once that is full."""
         header = memoryview(bytearray(8))
         while True:
@@ -93,7 +97,8 @@ def in_pieces(packet: Packet) -> Iterator[bytes]:
     """Its bytes, for gRPC."""
     held: Packet = []
     room = PIECE_BYTES
-    for part in map(memoryview, packet):
+    for whole in packet:
+        part = memoryview(whole)
         while len(part) > room:
             yield b"".join([*held, part[:room]])
             held, part, room = [], part[room:], PIECE_BYTES

@@ -1,4 +1,4 @@
-"""A step socket: a session's packets on one TCP connection, plain or with TLS."""
+"""A step socket: a session's packets on one TCP connection, with or without TLS."""
 
 from __future__ import annotations
 
