@@ -11,9 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
-from agentclient import cluster
 from agentclient.async_vector import AsyncVectorEnv
-from agentclient.env import RemoteEnv, make
 from agentclient.errors import (
     AccessDeniedError,
     EnvCrashedError,
@@ -28,8 +26,7 @@ from agentclient.errors import (
 )
 from agentclient.servers.launching import launch
 from agentclient.stepping.snapshots import Snapshot
-from agentclient.transport.connection import Tls
-from agentclient.vector import RemoteVectorEnv, make_vec
+from agentclient.vector_env import RemoteVectorEnv
 from envserver.wire.encoding.spaces import OpaqueSpace
 
 __all__ = [
@@ -55,8 +52,13 @@ __all__ = [
     "make_vec",
 ]
 
-# These need torch or PettingZoo, so they are imported on first use, and `import *` leaves them out.
+# Imported on first use, so that a drop-in vector loads no gRPC. Those that need torch or PettingZoo
+# are also left out of `import *`.
 _LAZY = {
+    "make": "env",
+    "RemoteEnv": "env",
+    "make_vec": "vector",
+    "Tls": "transport.connection",
     "train": "learn.training.api",
     "Progress": "learn.training.progress",
     "load": "learn.inference.trained_policy",
@@ -66,18 +68,27 @@ _LAZY = {
 }
 
 if TYPE_CHECKING:
+    from agentclient import cluster
+    from agentclient.env import RemoteEnv, make
     from agentclient.learn.inference.trained_policy import TrainedPolicy as TrainedPolicy
     from agentclient.learn.inference.trained_policy import load as load
     from agentclient.learn.training.api import train as train
     from agentclient.learn.training.progress import Progress as Progress
     from agentclient.multi_agent import make_aec as make_aec
     from agentclient.multi_agent import make_parallel as make_parallel
+    from agentclient.transport.connection import Tls
+    from agentclient.vector import make_vec
 else:
 
     def __getattr__(name: str) -> Any:
+        if name == "cluster":
+            return importlib.import_module("agentclient.cluster")
         if name not in _LAZY:
             raise AttributeError(f"module 'agentclient' has no attribute {name!r}")
         return getattr(importlib.import_module(f"agentclient.{_LAZY[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
 
 
 gymnasium.register(

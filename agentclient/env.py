@@ -17,7 +17,12 @@ from agentclient.specs import local_spec, warn_if_past_limit, with_limits_of
 from agentclient.stepping.single import GymnasiumDriver
 from agentclient.stepping.snapshots import Snapshot
 from agentclient.transport.connection import Tls
-from agentclient.transport.session import DEFAULT_TIMEOUT, ConnectOptions, Session, Transport
+from agentclient.transport.served_session import (
+    DEFAULT_TIMEOUT,
+    ConnectOptions,
+    ServedSession,
+    Transport,
+)
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding import values
 
@@ -47,7 +52,7 @@ def make(
     """
     address = address_or_default(address)
     request = pb.Open(env=env, render_mode=render_mode, env_kwargs=pack_kwargs(env_kwargs, 1))
-    session = Session(address, request, ConnectOptions(transport, timeout, token, tls))
+    session = ServedSession(address, request, ConnectOptions(transport, timeout, token, tls))
     kwargs: dict[str, Any] = {"address": address, "env": session.environment.name}
     kwargs |= {"transport": transport, "render_mode": render_mode, "timeout": timeout}
     kwargs |= {"env_kwargs": env_kwargs} if env_kwargs else {}
@@ -79,7 +84,7 @@ class RemoteEnv(Proxy, gymnasium.Env[Any, Any]):
     _driver: GymnasiumDriver
     _STATE = ("_np_random", "_np_random_seed", "_render_mode")
 
-    def __init__(self, session: Session, spec: EnvSpec) -> None:
+    def __init__(self, session: ServedSession, spec: EnvSpec) -> None:
         self._driver = GymnasiumDriver(session)
         self._spec = spec
         self._render_mode = session.environment.render_mode or None

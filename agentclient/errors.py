@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from envserver.text.escaping import printable
 from envserver.wire import envserver_pb2 as pb
@@ -48,10 +52,13 @@ class EnvError(RemoteError):
     def __init__(
         self, cause: str, env_index: int | None = None, remote_traceback: str = ""
     ) -> None:
-        super().__init__(f"{cause}\n\n{remote_traceback}".rstrip())
+        self.args = (f"{cause}\n\n{remote_traceback}".rstrip(),)
         self.cause = cause
         self.env_index = env_index
         self.remote_traceback = remote_traceback
+
+    def __str__(self) -> str:
+        return f"{self.cause}\n\n{self.remote_traceback}".rstrip()
 
 
 class EnvRaisedError(EnvError):
@@ -83,7 +90,54 @@ def unraised(error: RemoteError) -> RemoteError:
     return copy.copy(error)
 
 
-def error_from(failure: pb.Failure) -> RemoteError:
+Error = TypeVar("Error", bound=RemoteError)
+
+
+def also(
+    error: Error, kind: type, args: tuple[Any, ...] = (), attributes: dict[str, Any] | None = None
+) -> Error:
+    """A copy that `except kind` catches too, as the scripts of a drop-in's original expect."""
+    try:
+        both: Error = Exception.__new__(_joined(type(error), kind))
+    except TypeError:  # Those such as OSError are made in a way of their own.
+        try:
+            both = (joined := _joined(type(error), kind)).__new__(joined)
+        except TypeError:
+            return error
+    for name, value in (attributes or {}).items():
+        with contextlib.suppress(Exception):
+            setattr(both, name, value)
+    vars(both).update(vars(error), _parts=(copy.copy(error), kind, args, attributes))
+    both.args = args or error.args
+    return both
+
+
+@functools.cache
+def _joined(ours: type, theirs: type) -> Any:
+    def reduce(error: Any) -> Any:
+        return also, error._parts
+
+    name = ours.__name__ if theirs is EOFError else theirs.__name__
+    return type(name, (ours, theirs), {"__module__": __name__, "__reduce__": reduce})
+
+
+def with_cause(error: EnvError, cause: str) -> EnvError:
+    """A copy that tells it in other words."""
+    other = copy.copy(error)
+    other.cause = cause
+    return other
+
+
+def error_from(failure: pb.Failure, unpack: Callable[[bytes], Any] | None = None) -> RemoteError:
+    """A drop-in vector, and no other, gives `unpack`. Its errors are also its original's."""
+    error = _error_from(failure)
+    if unpack and failure.exception:
+        with contextlib.suppress(Exception):  # Its class may exist only in the worker.
+            return also(error, *unpack(failure.exception))
+    return also(error, EOFError) if unpack and isinstance(error, EnvCrashedError) else error
+
+
+def _error_from(failure: pb.Failure) -> RemoteError:
     message = printable(failure.message)
     if failure.kind == pb.Failure.REFUSED:
         return RefusedError(message)

@@ -11,7 +11,12 @@ from agentclient.opening import Kwargs, address_or_default, pack_kwargs
 from agentclient.proxy import Proxy
 from agentclient.stepping.single import SingleDriver
 from agentclient.transport.connection import Tls
-from agentclient.transport.session import DEFAULT_TIMEOUT, ConnectOptions, Session, Transport
+from agentclient.transport.served_session import (
+    DEFAULT_TIMEOUT,
+    ConnectOptions,
+    ServedSession,
+    Transport,
+)
 from agentclient.transport.worker import pack
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding import values
@@ -66,18 +71,18 @@ def _open(
     env_kwargs: Kwargs | None,
     render_mode: str | None,
     options: ConnectOptions,
-) -> Session:
+) -> ServedSession:
     request = pb.Open(
         env=env, interface=interface, render_mode=render_mode, env_kwargs=pack_kwargs(env_kwargs, 1)
     )
-    return Session(address_or_default(address), request, options)
+    return ServedSession(address_or_default(address), request, options)
 
 
 class _MultiAgentProxy(Proxy):
     observation_spaces: dict[Any, Any]
     action_spaces: dict[Any, Any]
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: ServedSession) -> None:
         self._driver = SingleDriver(session)
         worker, environment = self._driver.worker, session.environment
         observations: Any = worker.observations.space

@@ -20,8 +20,9 @@ from agentclient.servers.addresses import Addresses, Answers, ServerList
 from agentclient.servers.launching import LaunchedServer, PathLike, worker_flags
 from agentclient.servers.placement import choose_alike
 from agentclient.transport.connection import Tls
-from agentclient.transport.session import DEFAULT_TIMEOUT, ConnectOptions, Transport
-from agentclient.vector import DEFAULT_MAX_RESTARTS, OnFailure, RemoteVectorEnv, make_vec
+from agentclient.transport.served_session import DEFAULT_TIMEOUT, ConnectOptions, Transport
+from agentclient.vector import make_vec
+from agentclient.vector_env import DEFAULT_MAX_RESTARTS, OnFailure, RemoteVectorEnv
 from envserver.text.pairs import parse_pairs
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding.spaces import encode_space

@@ -1,33 +1,35 @@
-"""Remote environments as a Gymnasium vector, in lock-step or first-ready."""
+"""Opens a vector of environments on one server or many."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space
-from numpy.typing import NDArray
+from gymnasium.vector import AutoresetMode
 
 from agentclient.errors import RefusedError
 from agentclient.opening import Kwargs, address_or_default, pack_kwargs
 from agentclient.servers.addresses import Addresses, ServerList
 from agentclient.servers.fleet import Fleet
+from agentclient.servers.moving_fleet import MovingFleet
 from agentclient.specs import local_spec
 from agentclient.stepping.driver import Driver
-from agentclient.stepping.info_batching import batch_infos
-from agentclient.stepping.snapshots import Snapshot
 from agentclient.transport.connection import Tls
-from agentclient.transport.session import DEFAULT_TIMEOUT, ConnectOptions, Transport
+from agentclient.transport.served_session import (
+    DEFAULT_TIMEOUT,
+    ConnectOptions,
+    ServedSession,
+    Transport,
+)
+from agentclient.vector_env import (
+    DEFAULT_MAX_RESTARTS,
+    OnFailure,
+    RemoteVectorEnv,
+    restart_limit,
+    vector_request,
+    whole_count,
+)
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.encoding import values
-from envserver.wire.encoding.spaces import decode_space
-
-Flags = NDArray[np.bool_]
-OnFailure = Literal["raise", "restart"]
-
-DEFAULT_MAX_RESTARTS = 10
 
 
 def make_vec(
@@ -57,9 +59,9 @@ def make_vec(
         num_envs: How many.
         env_kwargs: As for `make`: one dict for all environments, or a list with one for each.
         servers: Wait, for `timeout` at most, until this many servers answer.
-        workers: Processes on each server. By default, at most one for each of its cores.
-            It changes the speed, and which environments `recv` returns together. It changes no
-            result, unless the environments share state, such as a global random generator.
+        workers: Processes on each server. By default each environment has its own, unless they
+            are known or declared to be safe together: then there is one for each core. It changes
+            no result, unless the environments share state, such as a global random generator.
         autoreset_mode: As in Gymnasium.
         on_failure: "restart" replaces a worker whose environment raised, crashed or timed out.
             Its environments report `truncated`, with the cause in `info["env_failure"]`. So do
@@ -68,7 +70,10 @@ def make_vec(
         copy: If False, `reset` and `step` return observations that the next call overwrites.
     """
     mode = AutoresetMode(autoreset_mode)
-    request = vector_request(num_envs, workers, mode)
+    request, restarts = (
+        vector_request(num_envs, workers, mode),
+        restart_limit(on_failure, max_restarts),
+    )
     request.MergeFrom(
         pb.Open(env=env, render_mode=render_mode, env_kwargs=pack_kwargs(env_kwargs, num_envs))
     )
@@ -76,14 +81,19 @@ def make_vec(
     server_list = ServerList(
         address,
         ConnectOptions(transport, timeout, token, tls),
-        None if servers is None else _count("servers", servers),
+        None if servers is None else whole_count("servers", servers),
     )
-    envs = RemoteVectorEnv(open_driver(server_list, request, on_failure, max_restarts), mode, copy)
+    fleet = (
+        Fleet([ServedSession(server_list.only, request, server_list.options)])
+        if server_list.only
+        else MovingFleet(server_list, request, tolerant=restarts is not None)
+    )
+    envs = RemoteVectorEnv(Driver(fleet, mode is not AutoresetMode.DISABLED, restarts), mode, copy)
 
     def make_again(**kwargs: Any) -> RemoteVectorEnv:  # A spec is saved. Secrets stay out.
         return make_vec_by_spec(**kwargs, token=token, tls=tls)
 
-    environment = envs._driver.fleet.environment
+    environment = fleet.environment
     kwargs: dict[str, Any] = {"address": address, "num_envs": num_envs, "env": environment.name}
     kwargs |= {"env_kwargs": env_kwargs, "transport": transport, "render_mode": render_mode}
     kwargs |= {"timeout": timeout, "servers": servers, "workers": workers, "copy": copy}
@@ -101,166 +111,3 @@ def make_vec_by_spec(max_episode_steps: int | None = None, **options: Any) -> Re
         envs.close()
         raise RefusedError("a remote vector's max_episode_steps is its server's to set")
     return envs
-
-
-def vector_request(num_envs: int, workers: int | None, mode: AutoresetMode) -> pb.Open:
-    vector = pb.Vector(
-        num_envs=_count("num_envs", num_envs),
-        workers=0 if workers is None else _count("workers", workers),
-        autoreset=mode.name,
-        vector_rewards=True,
-    )
-    return pb.Open(vector=vector)
-
-
-def open_driver(
-    servers: ServerList, request: pb.Open, on_failure: OnFailure, max_restarts: int
-) -> Driver:
-    if on_failure not in ("raise", "restart"):
-        raise RefusedError(f"on_failure is 'raise' or 'restart', not {on_failure!r}")
-    restarts, autoresets = on_failure == "restart", request.vector.autoreset != pb.Vector.DISABLED
-    return Driver(Fleet(servers, request, restarts), autoresets, max_restarts if restarts else None)
-
-
-def _count(name: str, value: Any) -> int:
-    if not isinstance(value, (int, np.integer)) or not 0 < value < 2**31:
-        raise RefusedError(f"{name} must be a whole number of at least 1, not {value!r}")
-    return int(value)
-
-
-class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
-    """What `make_vec` returns."""
-
-    def __init__(self, driver: Driver, autoreset_mode: AutoresetMode, copy: bool) -> None:
-        self._driver = driver
-        self.copy = copy
-        self.autoreset_mode = autoreset_mode
-        self.observation_mode: Any = "same"
-        self._all = driver.all_envs
-        environment, worker = driver.fleet.sessions[0].environment, driver.workers[0]
-        self.num_envs = driver.num_envs
-        self.metadata = values.unpack(environment.metadata) | {"autoreset_mode": autoreset_mode}
-        self.render_mode = environment.render_mode or None
-        if environment.HasField("reward_space"):  # Of one environment, as in MO-Gymnasium.
-            self.reward_space = decode_space(environment.reward_space)
-        self.single_observation_space = worker.observations.space
-        self.single_action_space = worker.actions.space
-        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
-        self.action_space = batch_space(self.single_action_space, self.num_envs)
-
-    @property
-    def transport(self) -> str:
-        """The transport in use, which is "shm", "tcp", "grpc", or "mixed" if the servers differ."""
-        return self._driver.fleet.transport
-
-    @property
-    def addresses(self) -> tuple[str, ...]:
-        """For each environment, the server that holds it now."""
-        fleet = self._driver.fleet
-        return tuple(fleet.session_of(w).address for w in fleet.workers for _ in w.envs)
-
-    @property
-    def restarts(self) -> int:
-        """How many times a worker has been replaced, or moved to another server."""
-        return self._driver.recovery.restarts if self._driver.recovery else 0
-
-    def reset(
-        self,
-        *,
-        seed: int | Sequence[int | None] | None = None,
-        options: dict[str, Any] | None = None,
-    ) -> tuple[Any, dict[str, Any]]:
-        """Reset all, or those in `options["reset_mask"]`. Environment i gets `seed + i`."""
-        seeds: Sequence[int | None] | None = None
-        if isinstance(seed, int | np.integer):
-            seeds = range(int(seed), int(seed) + self.num_envs)
-        elif seed is not None:
-            if len(seeds := seed) != self.num_envs:
-                raise RefusedError(f"expected {self.num_envs} seeds, but got {len(seed)}")
-        envs: Sequence[int] = self._all
-        if options is not None and "reset_mask" in options:
-            options = dict(options)
-            envs = self._masked(options.pop("reset_mask"))
-        chosen = None if seeds is None else [seeds[env] for env in envs]
-        parts = self._driver.reset(envs, chosen, None if options is None else [options] * len(envs))
-        infos = batch_infos(parts, self.num_envs, None if len(envs) == self.num_envs else envs)
-        return self._driver.results.observations(self.copy), infos
-
-    def _masked(self, mask: Any) -> list[int]:
-        if not (
-            isinstance(mask, np.ndarray)
-            and mask.dtype == np.bool_
-            and mask.shape == (self.num_envs,)
-        ):
-            raise RefusedError(f"reset_mask must be a NumPy array of {self.num_envs} bools")
-        if not mask.any():
-            raise RefusedError("reset_mask must choose at least one environment")
-        return [int(env) for env in np.flatnonzero(mask)]
-
-    def step(self, actions: Any) -> tuple[Any, NDArray[np.float64], Flags, Flags, dict[str, Any]]:
-        return self._driver.step(actions, self.copy)  # type: ignore[no-any-return]
-
-    def send(
-        self, actions: Any, env_ids: Sequence[int] | NDArray[np.integer[Any]] | None = None
-    ) -> None:
-        """Start a step of the environments `env_ids`, or of all, and return at once."""
-        envs = self._all if env_ids is None else self._driver.check_ids(env_ids)
-        self._driver.send(envs, actions, True)
-
-    def recv(
-        self, min_envs: int = 1
-    ) -> tuple[Any, NDArray[np.float64], Flags, Flags, dict[str, Any], NDArray[np.int64]]:
-        """Wait until `min_envs` environments have stepped, and return every result that is ready.
-
-        The results are as `step` gives them, followed by the ids of their environments. A worker's
-        environments become ready together.
-        """
-        return self._driver.receive(_count("min_envs", min_envs))  # type: ignore[no-any-return]
-
-    def render(self) -> tuple[Any, ...]:
-        return tuple(self._driver.render())
-
-    def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Call a public method of each environment, or read an attribute that is no method."""
-        arguments = [list(args), kwargs] if args or kwargs else None
-        return tuple(self._driver.attribute(self._all, pb.Attribute.CALL, name, arguments))
-
-    def get_attr(self, name: str) -> tuple[Any, ...]:
-        """The same as `call(name)`, as in Gymnasium."""
-        return self.call(name)
-
-    def set_attr(self, name: str, values: Any) -> None:
-        """Set a public attribute: to one item each of a list or tuple, or to any other value."""
-        given = values if isinstance(values, list | tuple) else [values] * self.num_envs
-        if len(given) != self.num_envs:
-            raise RefusedError(f"expected {self.num_envs} values for {name}, but got {len(given)}")
-        self._driver.set_attribute(self._all, name, given)
-
-    def snapshot(self) -> Snapshot:
-        """Save the whole state of every environment, pending autoresets included, for `restore`."""
-        return self._driver.snapshot()
-
-    def restore(self, snapshot: Snapshot) -> None:
-        """Go back to a snapshot of this vector, even after a crash or a timeout."""
-        self._driver.restore(snapshot)
-
-    @property
-    def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
-        return self.get_attr("np_random_seed")
-
-    @property  # type: ignore[misc]
-    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
-        """Copies of the environments' generators."""
-        return self.get_attr("np_random")
-
-    def close_extras(self, **kwargs: Any) -> None:
-        self._driver.close()
-
-    def __enter__(self) -> RemoteVectorEnv:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __del__(self) -> None:
-        """Older Gymnasium would close here, and wait. The session's own finaliser does not."""

@@ -17,6 +17,7 @@ NAMES = [
     *(
         "vectors",
         "calls",
+        "drop_ins",
         "peers",
         "latency",
         "sizes",
@@ -40,7 +41,7 @@ def publish(name: str, text: str) -> None:
 if __name__ == "__main__":
     publish("machine", f"Measured on {machine()}.\n")
     for name in sys.argv[1:] or NAMES:
-        python = ROOT / (".venv-peers" if name == "peers" else ".venv") / "bin/python"
+        python = ROOT / (".venv-peers" if name in ("peers", "drop_ins") else ".venv") / "bin/python"
         command = [python, Path(__file__).with_name(f"{name}.py"), *filter(None, [PLOTS.get(name)])]
         output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
         print(output, flush=True)

@@ -25,7 +25,7 @@ def open_workers(address: str, server: psutil.Process) -> tuple[float, float]:
 
 
 def construct_drop_in() -> tuple[float, float]:
-    """Its memory includes its server."""
+    """Its memory is that of its workers and its reaper."""
     others, start = set(psutil.Process().children(recursive=True)), perf_counter()
     with agentclient.AsyncVectorEnv([lambda: gymnasium.make(ENV)] * COUNT) as envs:
         envs.reset()

@@ -12,6 +12,7 @@ import socket
 import sys
 import threading
 
+from envserver.host.children import WaitedChildren
 from envserver.host.interpreters import require_packages
 from envserver.host.starter import WorkerStarter
 from envserver.link.kernel.job_control import leave_terminal
@@ -53,8 +54,9 @@ def _serve(flags: argparse.Namespace, launcher: socket.socket | None) -> None:
     pythons = {offer.python for offer in flags.offers}
     for python in pythons:
         require_packages(python)
-    starter = WorkerStarter(pythons, flags.start == "auto", flags.debug, flags.program)
-    with contextlib.closing(starter):
+    with contextlib.closing(WaitedChildren()) as children:
+        templates = pythons if flags.start == "auto" else ()
+        starter = WorkerStarter(children, templates, flags.debug, flags.program)
         from envserver.server.serving import serve  # gRPC loads while the templates start.
 
         serve(flags, starter, launcher)

@@ -24,6 +24,7 @@ from envserver.text.commandline import Parser, python_running, whole_number
 from envserver.text.escaping import one_line
 from envserver.timing import seconds_per_step, stepper
 from envserver.wire import envserver_pb2 as pb
+from envserver.wire.worker_sizes import has_a_process_each
 
 _ROUNDS = 5
 _LOCAL = "in process"
@@ -61,7 +62,7 @@ def bench(parser: Parser, arguments: list[str]) -> None:
             for _ in range(_ROUNDS + 1)
         ]
     times = {way: statistics.median(each[way] for each in rounds[1:]) for way in timers}
-    report = _report(name, flags.num_envs, times)
+    report = _report(name, flags.num_envs, times, has_a_process_each(target.environment, 0))
     print(f"{'':15}{'workers':>8}{'µs a step':>12}{'steps/s':>12}{'speed':>8}")
     for row in report["results"]:
         speed = f"{row['speed']:.2f}×" if row["speed"] else "-"
@@ -85,6 +86,8 @@ def _ways(
         yield Way(_LOCAL, 0), stack.enter_context(_in_process(source, count))
     cpus = max(server.cpus for server in target.request.present().values())
     counts = {min(count, each) for each in (1, max(cpus // 2, 1), cpus, 2 * cpus)}
+    if not target.environment.shareable:
+        counts.add(count)  # The default.
     if source.isolate or source.native_vector:
         counts = {1 if source.native_vector else count}
     asked = target.request.transport
@@ -135,7 +138,7 @@ def _in_process(source: pb.Source, count: int) -> Iterator[Timer]:
         yield time_steps
 
 
-def _report(name: str, count: int, times: dict[Way, float]) -> dict[str, Any]:
+def _report(name: str, count: int, times: dict[Way, float], is_alone: bool) -> dict[str, Any]:
     local = times.get(Way(_LOCAL, 0))
     results = [
         way._asdict()
@@ -160,6 +163,8 @@ def _report(name: str, count: int, times: dict[Way, float]) -> dict[str, Any]:
             f". It adds {1e6 * (times[best] - local):.0f} µs to a step: stay in process unless you "
             "need the isolation, or step more environments at once."
         )
+    if is_alone and count > 1:
+        advice = _on_sharing(remote, count) or advice
     return {
         "env": name,
         "num_envs": count,
@@ -168,3 +173,19 @@ def _report(name: str, count: int, times: dict[Way, float]) -> dict[str, Any]:
         "best": best._asdict(),
         "advice": advice,
     }
+
+
+def _on_sharing(times: dict[Way, float], count: int) -> str | None:
+    """For an environment whose copies get a process each by default."""
+    default = min((way for way in times if way.workers == count), key=times.__getitem__)
+    if not (shared := [way for way in times if way.workers < count]):
+        return None
+    best = min(shared, key=times.__getitem__)
+    start = f"Use {_NAMES[default.transport]}. By default each environment has a process of its own"
+    if (gain := times[default] / times[best]) < 1.1:
+        return f"{start}, and sharing processes would gain nothing."
+    return (
+        f"{start}. Sharing them, with workers={best.workers}, is {gain:.2f} times as fast. If your "
+        "environment keeps no state outside itself, such as in globals or np.random, declare "
+        'metadata = {"shareable": True} on its class.'
+    )

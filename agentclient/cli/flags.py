@@ -11,7 +11,7 @@ from agentclient.errors import RefusedError
 from agentclient.servers.addresses import Addresses
 from agentclient.target import Request, ray_resources
 from agentclient.transport.connection import Tls
-from agentclient.transport.session import DEFAULT_TIMEOUT
+from agentclient.transport.served_session import DEFAULT_TIMEOUT
 from envserver.text.commandline import Parser, whole_number
 from envserver.text.pairs import join_wrapper
 from envserver.text.tokens import read_token

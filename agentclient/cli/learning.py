@@ -22,7 +22,7 @@ from agentclient.learn.runs.resuming import run_config
 from agentclient.learn.settings import Settings, validate
 from agentclient.learn.training.lifecycle import run_training
 from agentclient.target import find_target
-from agentclient.vector import DEFAULT_MAX_RESTARTS
+from agentclient.vector_env import DEFAULT_MAX_RESTARTS
 from envserver.text.commandline import Parser, whole_number
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4

@@ -16,7 +16,7 @@ from agentclient.errors import AccessDeniedError, RefusedError, RemoteError, Ser
 from agentclient.servers.placement import share_spaces
 from agentclient.servers.threads import in_thread
 from agentclient.transport.connection import Connection
-from agentclient.transport.session import ConnectOptions
+from agentclient.transport.served_session import ConnectOptions
 from envserver.text.addresses import host_of
 from envserver.wire import envserver_pb2 as pb
 

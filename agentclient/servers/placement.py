@@ -10,24 +10,28 @@ from agentclient.errors import RefusedError
 from envserver.text.escaping import one_line
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding.spaces import decode_space
+from envserver.wire.worker_sizes import SHARING_REMEDIES
 
 
 class Capacity(NamedTuple):
     cpus: int
     room: int  # For more environments.
     held: int = 0  # Of this vector's.
+    lacks_workers: bool = False  # It has room for more, if they shared processes.
 
     @classmethod
-    def of(
-        cls, server: pb.Server, environment: pb.Environment, held: int = 0, each: int = 0
-    ) -> Capacity:
+    def of(cls, server: pb.Server, held: int = 0, each: int = 0) -> Capacity:
         """`each` is the size of the workers that are to come, if that is settled."""
         sessions, envs, workers = (
             usage.limit - usage.used for usage in (server.sessions, server.envs, server.workers)
         )
-        each = 1 if environment.source.isolate else each
         room = min(envs, workers * each) if each else envs
-        return cls(max(server.cpus, 1), room if sessions and workers else 0, held)
+        return cls(
+            max(server.cpus, 1),
+            room if sessions and workers else 0,
+            held,
+            each == 1 and room < envs,
+        )
 
 
 def deal(groups: int, size: int, capacities: Mapping[str, Capacity]) -> dict[str, int]:
@@ -40,18 +44,20 @@ def deal(groups: int, size: int, capacities: Mapping[str, Capacity]) -> dict[str
         raise RefusedError(
             f"there is no room for {groups * size} environments: the servers' limits "
             f"(--max-envs, --max-workers, --max-sessions) leave {rooms}"
+            + f". {SHARING_REMEDIES}"
+            * any(each.lacks_workers for each in capacities.values())
         )
     counts = dict.fromkeys(capacities, 0)
     turns = [
         ((held + size) / cpus, order, address)
-        for order, (address, (cpus, room, held)) in enumerate(capacities.items())
+        for order, (address, (cpus, room, held, _)) in enumerate(capacities.items())
         if room >= size
     ]
     heapq.heapify(turns)
     for _ in range(groups):
         _, order, address = heapq.heappop(turns)
         counts[address] += 1
-        cpus, room, held = capacities[address]
+        cpus, room, held, _ = capacities[address]
         if (next_total := (counts[address] + 1) * size) <= room:
             heapq.heappush(turns, ((held + next_total) / cpus, order, address))
     return {address: count for address, count in counts.items() if count}

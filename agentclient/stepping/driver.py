@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import math
 from collections.abc import Callable, Sequence
 from time import monotonic
 from typing import Any
 
 import numpy as np
 
-from agentclient.errors import RefusedError, RemoteError
+from agentclient.errors import EnvError, RefusedError, RemoteError
 from agentclient.servers.fleet import Fleet
 from agentclient.stepping import snapshots
 from agentclient.stepping.calls import OneCallAtATime, call
@@ -28,6 +30,7 @@ class Driver(OneCallAtATime):
     """A lock step is a `send` to all environments, and the receiving of all their results."""
 
     def __init__(self, fleet: Fleet, autoresets: bool, max_restarts: int | None) -> None:
+        """A drop-in vector's leaves it to the environments to refuse a step without a reset."""
         super().__init__(fleet)
         self.fleet, self.workers, self.num_envs = fleet, fleet.workers, fleet.num_envs
         is_joined = len(fleet.sessions) > 1 or max_restarts is not None
@@ -41,8 +44,10 @@ class Driver(OneCallAtATime):
         self._steps = Steps(self.workers, link, self.results, self.recovery)
         self.all_envs = self._orders.all_envs
         self._all_ids = [*self.all_envs]
-        self._autoresets = autoresets
         self._encoding = self.workers[0].encoding
+        self._autoresets = autoresets or self._encoding.has_objects
+        if self._encoding.has_objects:
+            self._steps.needs_reset.clear()
 
     def check_ids(self, env_ids: Any) -> Sequence[int]:
         ids = np.asarray(env_ids)
@@ -110,11 +115,21 @@ class Driver(OneCallAtATime):
         self._steps.wait(ALL, monotonic() + seconds)
         return not self._steps.posted
 
+    def settle(self, seconds: float | None) -> bool:
+        """Before `close`: whether all that is under way has ended by then, well or badly."""
+        deadline = monotonic() + (math.inf if seconds is None else seconds)
+        while not self.fleet.ended:
+            with contextlib.suppress(EnvError):
+                return self.all_answer_within(deadline - monotonic())
+        return True
+
     @call
-    def reset(self, envs: Sequence[int], seeds: Any, options: Any) -> list[Part]:
+    def start_reset(
+        self, envs: Sequence[int], seeds: Any, options: Any
+    ) -> Callable[[], list[Part]]:
         """Reset `envs`, which ascend. Results of theirs that were never received are dropped.
 
-        There is a list of seeds and one of options, or None for either.
+        There is a list of seeds and one of options, or None for either. Call what it returns next.
         """
 
         def command(rows: list[int], positions: Sequence[int]) -> pb.Reset:
@@ -129,8 +144,14 @@ class Driver(OneCallAtATime):
         if self.recovery and seeds:
             self.recovery.note_seeds(envs, seeds)
         steps.needs_reset.update(envs)
-        parts = self.results.read(steps.run(order))
-        steps.needs_reset.difference_update(envs)
+        steps.start(order)
+        return functools.partial(self._finish_reset, envs, order)
+
+    @call
+    def _finish_reset(self, envs: Sequence[int], order: Order) -> list[Part]:
+        self._steps.finish(order.shares)
+        parts = self.results.read(self._steps.answered)
+        self._steps.needs_reset.difference_update(envs)
         if self.recovery:
             self.recovery.note_reset(envs)
         return parts
@@ -145,11 +166,18 @@ class Driver(OneCallAtATime):
         return self._orders.each(turn, envs, command)
 
     @call
-    def _ask(self, envs: Sequence[int], command: Callable[..., Any], is_alike: bool) -> list[Any]:
-        """One value from each of `envs`."""
+    def _ask(
+        self, envs: Sequence[int], command: Callable[..., Any], is_alike: bool
+    ) -> Callable[[], list[Any]]:
+        """Returns what waits for one value from each of `envs`."""
+        self._steps.start(order := self._order(COMMAND, envs, command, is_alike))
+        return functools.partial(self._hear, envs, order)
+
+    @call
+    def _hear(self, envs: Sequence[int], order: Order) -> list[Any]:
+        self._steps.finish(order.shares)
         found: list[Any] = []
-        answers = self._steps.run(self._order(COMMAND, envs, command, is_alike))
-        for _, share, packed in sorted(answers):
+        for _, share, packed in sorted(self._steps.answered):
             found += commands.read_values(self._encoding, packed, len(share))
         if envs is self.all_envs:
             return found
@@ -159,22 +187,28 @@ class Driver(OneCallAtATime):
     def attribute(
         self, envs: Sequence[int], verb: pb.Attribute.Verb, name: str, arguments: Any = None
     ) -> list[Any]:
+        return self.start_attribute(envs, verb, name, arguments)()
+
+    def start_attribute(
+        self, envs: Sequence[int], verb: pb.Attribute.Verb, name: str, arguments: Any
+    ) -> Callable[[], list[Any]]:
         def command(rows: list[int], positions: Sequence[int]) -> pb.Command:
             return commands.attribute(self._encoding, rows, verb, name, arguments)
 
-        return self._ask(envs, command, True)
+        # The pickle of something shared, such as a tensor, can be loaded only once.
+        return self._ask(envs, command, arguments is None or not self._encoding.has_objects)
 
     def set_attribute(self, envs: Sequence[int], name: str, given: Sequence[Any]) -> None:
         def command(rows: list[int], positions: Sequence[int]) -> pb.Command:
             own = pick(given, positions)
             return commands.attribute(self._encoding, rows, pb.Attribute.SET, name, own)
 
-        self._ask(envs, command, False)
+        self._ask(envs, command, False)()
         if self.recovery:
             self.recovery.note_attribute(name, envs, given)
 
     def render(self) -> list[Any]:
-        return self._ask(self.all_envs, lambda *_: pb.Command(render=pb.Render()), True)
+        return self._ask(self.all_envs, lambda *_: pb.Command(render=pb.Render()), True)()
 
     @call
     def snapshot(self, client_state: Any = None) -> snapshots.Snapshot:
@@ -202,7 +236,8 @@ class Driver(OneCallAtATime):
 
     def close(self) -> None:
         self._require_no_call()
+        idle = []
         if not self.fleet.ended:
             idle = [each for at, each in enumerate(self.workers) if at not in self._steps.posted]
             del self.results, self._orders, self._steps  # They are views of the link's memory.
-            self.fleet.close(idle)
+        self.fleet.close(idle)

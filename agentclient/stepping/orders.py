@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -37,7 +38,10 @@ class Orders:
         self._whole: dict[int, Sequence[int]] = dict(enumerate(each.envs for each in workers))
         self._whole_step = Order(STEP, self._whole, [b""] * len(workers))
         pairs = zip(workers[0].actions.leaves, slots, strict=True)
-        self._columns = [_ActionColumn(leaf, slot, is_native) for leaf, slot in pairs]
+        self._columns = [
+            _ActionColumn(leaf, slot, is_native, workers[0].encoding.has_objects)
+            for leaf, slot in pairs
+        ]
         self._put_in_core = None  # It declines unusual actions.
         if compiled and not (is_native or workers[0].actions.nested) and slots[0]:
             self._put_in_core = compiled.ActionRows(slots[0].rows, slots[0].tags).put
@@ -105,8 +109,9 @@ def pick(items: Any, positions: Sequence[int]) -> Any:
 class _ActionColumn:
     """Of one leaf. An environment gets its action with the type that it was given in."""
 
-    def __init__(self, leaf: Leaf, slot: Slot | None, is_native: bool) -> None:
+    def __init__(self, leaf: Leaf, slot: Slot | None, is_native: bool, has_objects: bool) -> None:
         self._leaf, self._slot, self._shape = leaf, slot, leaf.shape
+        self._has_objects = has_objects
         tags = tags_for(slot.rows.dtype) if slot else {}
         self._array_tags = {
             np.dtype(k): tag for k, tag in tags.items() if issubclass(k, np.generic)
@@ -149,8 +154,11 @@ class _ActionColumn:
             raise RefusedError(
                 f"the batch of actions has no {self._leaf.name('actions')}"
             ) from None
-        if type(column) is list:
+        if type(column) in (list, np.ndarray):
             return column
+        if self._has_objects:  # The rows of a tensor are tensors.
+            with contextlib.suppress(TypeError):
+                return list(column)
         is_sequence = isinstance(column, Sequence) and not isinstance(column, str)
         return list(column) if is_sequence else np.asarray(column)
 

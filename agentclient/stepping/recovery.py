@@ -15,6 +15,7 @@ from agentclient.errors import (
     RemoteError,
     ServerUnavailableError,
     unraised,
+    with_cause,
 )
 from agentclient.servers.fleet import Fleet
 from agentclient.stepping.results import Results
@@ -73,7 +74,7 @@ class Recovery:
                     "completed)"
                 )
                 if isinstance(error, EnvError):
-                    raise type(error)(cause, index, error.remote_traceback) from None
+                    raise with_cause(error, cause) from None
                 raise ServerUnavailableError(cause) from None
 
     def _restore_state(self, worker: Worker, cause: str) -> None:

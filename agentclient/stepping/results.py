@@ -38,7 +38,8 @@ class Results:
         self._scalars = [slots.rewards.rows, slots.terminated.rows, slots.truncated.rows]
         self.rewards, self.terminated, self.truncated = self._scalars
         self._arrays = self._columns + self._scalars
-        self._reward_tags = slots.rewards.tags  # A native vector's rewards may have another dtype.
+        self.reward_tags = slots.rewards.tags
+        self._reward_tag = is_native and self.reward_tags  # Its rewards may have another dtype.
         self._zero_reward: NDArray[Any] | None = None  # Once any reward has been an array.
         self._is_one_array = self._tree.fixed and not self._tree.nested
         self._side_reader = SideReader(self._encoding)
@@ -66,8 +67,8 @@ class Results:
             arrays = [each.copy() if copy else each for each in self._columns]
             arrays += map(np.ndarray.copy, self._scalars)
         if self._zero_reward is not None:
-            arrays[-3] = _vector_rewards(parts, count, self._zero_reward)
-        elif tag := self._reward_tags[0]:
+            arrays[-3] = _vector_rewards(parts, arrays[-3], self._zero_reward)
+        elif tag := self._reward_tag and self._reward_tag[0]:
             arrays[-3] = arrays[-3].astype(_REWARD_TYPES.get(tag), copy=False)
         return *arrays, infos
 
@@ -116,9 +117,12 @@ def envs_of(arrived: list[Arrival]) -> NDArray[np.int64]:
     return np.array([env for _, envs, _ in arrived for env in envs], np.int64)
 
 
-def _vector_rewards(parts: list[Part], count: int, zero: NDArray[Any]) -> NDArray[Any]:
-    """A worker that has only reset sends none."""
-    rewards, start = np.zeros((count, *zero.shape), zero.dtype), 0
+def _vector_rewards(parts: list[Part], numbers: NDArray[Any], zero: NDArray[Any]) -> NDArray[Any]:
+    """A worker that has only reset sends no arrays, and its numbers stand for them."""
+    rewards, start = np.zeros((len(numbers), *zero.shape), zero.dtype), 0
+    rewards.T[...] = numbers
     for envs, side in parts:
-        rewards[start : (start := start + len(envs))] = side.get("rewards", 0)
+        if "rewards" in side:
+            rewards[start : start + len(envs)] = side["rewards"]
+        start += len(envs)
     return rewards

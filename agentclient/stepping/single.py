@@ -8,17 +8,16 @@ from typing import Any
 from agentclient.stepping import snapshots
 from agentclient.stepping.calls import OneCallAtATime, call
 from agentclient.transport import commands
-from agentclient.transport.session import Session
+from agentclient.transport.served_session import ServedSession
 from envserver.link.turns import RESET, STEP
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.encoding.info_table import table_codec
 from envserver.wire.frames.codecs import Transition, TransitionCodec, value_codec
 
 
 class SingleDriver(OneCallAtATime):
     """What every such session can do. Its steps and resets are side messages alone."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: ServedSession) -> None:
         super().__init__(session)
         self.session = session
         self.worker = session.workers[0]
@@ -68,11 +67,11 @@ class SingleDriver(OneCallAtATime):
     def _snapshot_for_clone(self) -> bytes:
         return self.session.take_snapshot(for_clone=True)
 
-    def clone(self) -> Session:
+    def clone(self) -> ServedSession:
         session, key = self.session, self._snapshot_for_clone()
         try:
             request = pb.Open(clone_of=pb.Snapshot(key=key))
-            return Session(session.address, request, session.options)
+            return ServedSession(session.address, request, session.options)
         except BaseException:
             session.release_snapshot(key)
             raise
@@ -90,9 +89,8 @@ class GymnasiumDriver(SingleDriver):
 
     _slots: object = None
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: ServedSession) -> None:
         super().__init__(session)
-        self._tables: Any = None  # The core's reader, for the form that the last info had.
         self._link = self.worker.link
         self._follow_layout()
 
@@ -116,12 +114,12 @@ class GymnasiumDriver(SingleDriver):
         return self._codec.get({}) if answer == b"" else self._transition(self.worker.read(answer))
 
     def _transition(self, packed: bytes) -> Transition:
-        info = self._tables and self._tables.only_info(packed) if packed else {}
-        if info is not None:
+        tables = self._side_reader.one_row
+        if (info := tables and tables.only_info(packed) if packed else {}) is not None:
             return self._codec.get(info)
         side = self._side_reader.read(packed, 1)
         if table := side.get("table"):
-            self._tables, side["info"] = table_codec(table, 1), table.infos()[0]
+            side["info"] = table.infos()[0]
         return self._codec.get_with(side)
 
     def close(self) -> None:

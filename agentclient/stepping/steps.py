@@ -33,7 +33,7 @@ class Steps:
         self._workers, self._link, self._results, self._recovery = workers, link, results, recovery
         self._joined = link if isinstance(link, JoinedLink) else None
         self._queues: dict[int, list[Order]] = {}
-        self._answered: list[Arrival] = []  # Of the reset or the command that is running.
+        self.answered: list[Arrival] = []  # Of the reset or the command that is running.
         self._failures: list[RemoteError] = []
 
     def unreceived(self) -> list[int]:
@@ -55,14 +55,12 @@ class Steps:
                 posted[worker] = order
         self._link.post(order.turn, messages, first_ready)
 
-    def run(self, order: Order) -> list[Arrival]:
+    def start(self, order: Order) -> None:
         """A reset or a command, once its workers are idle. Their steps stay to be received."""
-        answered = self._answered = []
         if self.posted:
             self.finish(order.shares)
+        self.answered = []
         self.post(order, False)
-        self.finish(order.shares)
-        return answered
 
     def finish(self, workers: Collection[int]) -> None:
         """Wait until these workers are idle, and then raise the first failure."""
@@ -125,7 +123,7 @@ class Steps:
             if message is None:
                 continue
             envs = order.shares[worker]
-            arrivals = self.arrived if order.turn == STEP else self._answered
+            arrivals = self.arrived if order.turn == STEP else self.answered
             arrivals.append((worker, envs, message))
             if self._joined and order.turn != COMMAND:
                 self._joined.gather(worker, envs)

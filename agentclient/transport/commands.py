@@ -11,7 +11,7 @@ from agentclient.transport.worker import pack
 from envserver.text.escaping import one_line
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.encoding.info_table import read_table
+from envserver.wire.encoding.info_table import read_table, table_codec
 from envserver.wire.encoding.objects import Encoding
 
 
@@ -83,9 +83,12 @@ class SideReader:
     def __init__(self, encoding: Encoding) -> None:
         self._unpack = encoding.unpack
         self._warned: set[str] = set()
+        self.one_row: Any = None  # The core's reader, for the form of the last table of one row.
 
     def read(self, packed: bytes, count: int) -> dict[str, Any]:
         """Of an answer for `count` environments. Its `table` becomes a Table."""
+        if count == 1 and self.one_row and (info := self.one_row.only_info(packed)):
+            return {"infos": [info]}
         side = self._unpack(packed)
         if type(side) is not dict:
             raise WireError("a side message is not a map")
@@ -100,4 +103,6 @@ class SideReader:
                 )
         if "table" in side:
             side["table"] = read_table(side["table"], count)
+            if count == 1:
+                self.one_row = table_codec(side["table"], 1)
         return side

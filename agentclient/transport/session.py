@@ -1,178 +1,104 @@
-"""A session with one server: opening it, reaching its workers by the best transport, ending it."""
+"""A session as its client sees it: its workers, and what their host is asked to do with them."""
 
 from __future__ import annotations
 
-import contextlib
-import errno
+import abc
 import functools
-import importlib.metadata
-import logging
 import math
 import os
 import weakref
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Literal, NoReturn, get_args
+from collections.abc import Callable
+from typing import NoReturn, Protocol
 
 from google.protobuf.message import DecodeError
 
-from agentclient.errors import (
-    EnvError,
-    RefusedError,
-    RemoteError,
-    SessionClosedError,
-    error_from,
-    unraised,
-)
-from agentclient.transport.connection import Connection, Tls
-from agentclient.transport.links import SessionLink, SharedLink
-from agentclient.transport.relayed_link import RelayedLink
-from agentclient.transport.stream import Stream
-from agentclient.transport.tcp import redeem_step_ticket
-from agentclient.transport.worker import Worker
-from envserver.link.ends import Link
-from envserver.link.tickets import redeem
+from agentclient.errors import EnvError, RefusedError, RemoteError, SessionClosedError, unraised
+from agentclient.transport.links import SessionLink
+from agentclient.transport.worker import Worker, error_in
 from envserver.link.turns import COMMAND
-from envserver.text.addresses import host_of
-from envserver.text.escaping import one_line
-from envserver.wire import PRIVATE_VERSION, PROTOCOL_VERSION, WireError
+from envserver.wire import PROTOCOL_VERSION, WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding import values
-from envserver.wire.encoding.objects import CLIENT_PLAIN, PROGRAM_OBJECTS
+from envserver.wire.encoding.objects import Encoding
 from envserver.wire.encoding.spaces import decode_space
 from envserver.wire.frames.tree import Tree
-from envserver.wire.sockets.step_socket import StepSocket
 
-Transport = Literal["auto", "shm", "tcp", "grpc"]
-
-DEFAULT_TIMEOUT = 120.0
-
-_START_SECONDS = 310.0  # The server gives a worker's Python 300 s to start.
-_STOP_SECONDS = 10.0
+STOP_SECONDS = 10.0
+_START_SECONDS = 310.0  # The host gives a worker's Python 300 s to start.
 _CLOSE_SECONDS = 5.0
-_FALLBACK_SECONDS = 0.8
-
-log = logging.getLogger("agentclient")
 
 
-@dataclass(frozen=True)
-class ConnectOptions:
-    """How to reach any server."""
+class Channel(Protocol):
+    """The way to a session's host."""
 
-    transport: Transport
-    timeout: float | None
-    token: str | None = field(repr=False)
-    tls: Tls | None
-    objects: bool = False  # The server is private to this program, and so may send pickles.
+    def ask(self, request: pb.Request, timeout: float) -> pb.Reply: ...
 
-    def __post_init__(self) -> None:
-        transport, timeout = self.transport, self.timeout
-        if transport not in get_args(Transport):
-            raise RefusedError(f"transport is 'auto', 'shm', 'tcp' or 'grpc', not {transport!r}")
-        if timeout is not None and not timeout > 0:
-            raise RefusedError(f"timeout is a positive number of seconds or None, not {timeout!r}")
-        assert transport == "shm" or not self.objects  # Nothing from a socket is ever unpickled.
-        if _inherited:
-            raise SessionClosedError(_FORKED)
+    def finish(self, patience: float) -> None:
+        """End the session, and give its workers so many seconds to leave."""
 
 
-class Session:
+class Session(abc.ABC):
     """Ends when closed, when collected, or with the process, whichever comes first."""
 
-    def __init__(self, address: str, request: pb.Open, options: ConnectOptions) -> None:
-        self.address = address
-        self.options = options
-        self.timeout = options.timeout or math.inf
+    def __init__(self, address: str, channel: Channel, timeout: float, encoding: Encoding) -> None:
+        self.address, self.timeout, self.encoding = address, timeout, encoding
         self.ended: str | None = None  # Why the session cannot be used any more.
         self.workers: list[Worker] = []
+        self._channel = channel
         self._links: list[SessionLink] = []  # Its one link, once it is open.
-        self._last_transport = ""
-        with _explaining_lack_of_files():
-            self._connection = Connection(address, options.token, options.tls)
-        try:
-            # This also tells a server that is absent from one that is slow.
-            server = self._connection.describe(self.timeout)
-            _require_same_release(address, server)
-            self.timeout = math.inf if server.debug else self.timeout
-            with _explaining_lack_of_files():
-                self._stream = Stream(self._connection, self.timeout)
-        except BaseException:
-            self._connection.close()
-            raise
-        self._finalizer = weakref.finalize(self, _release, self._stream, self._links, 0)
+        self._finalizer = weakref.finalize(self, _release, channel, self._links, 0)
         _open_sessions.add(self)
-        request.protocol_version, request.timeout_seconds = PROTOCOL_VERSION, options.timeout or 0
-        request.own_client = True
+
+    @property
+    @abc.abstractmethod
+    def transport(self) -> str: ...
+
+    @abc.abstractmethod
+    def release_snapshot(self, key: bytes) -> None:
+        """Any thread may, at any time. The snapshots of a session that has ended are gone."""
+
+    def _open(
+        self, request: pb.Open, connect: Callable[[pb.Opened, list[int]], SessionLink]
+    ) -> None:
+        """`connect` is given the workers' sizes too."""
+        request.protocol_version, request.own_client = PROTOCOL_VERSION, True
         try:
-            with _explaining_lack_of_files():
-                self._open(request, options.transport)
+            opened = self._ask(pb.Request(open=request)).opened
+            self._links.append(connect(opened, _sizes(request.vector, opened)))
+            self._take_workers(opened, is_single=not request.HasField("vector"))
         except BaseException as error:
             self._end("it could not be opened", _CLOSE_SECONDS * isinstance(error, RemoteError))
             raise self._translate(error) from error.__cause__
 
-    def _open(self, request: pb.Open, transport: Transport) -> None:
-        opened = self._ask(pb.Request(open=request)).opened
+    def _take_workers(self, opened: pb.Opened, is_single: bool) -> None:
         self.id = opened.session_id
         self.environment, limit = opened.environment, opened.max_message_bytes
         if type(values.unpack(opened.environment.metadata)) is not dict:
             raise WireError("an environment's metadata is not a map")
         observations = Tree(decode_space(opened.environment.observation_space, limit))
         actions = Tree(decode_space(opened.environment.action_space, limit))
-        self._links.append(link := self._connect(transport, opened, _sizes(request.vector, opened)))
-        link.lay_out(opened.layout, observations, actions)
+        self._links[0].lay_out(opened.layout, observations, actions)
         self.workers += [
             Worker(
-                link,
+                self._links[0],
                 index,
                 range(each.first_env, each.first_env + each.num_envs),
                 each.pid,
                 observations,
                 actions,
-                shape=None if request.HasField("vector") else _shape(opened),
-                encoding=PROGRAM_OBJECTS if self.options.objects else CLIENT_PLAIN,
+                shape=_shape(opened) if is_single else None,
+                encoding=self.encoding,
                 max_message=limit,
                 action_size=each.layout.action_size,
-                stop=functools.partial(_stop_worker, self._stream, index),
+                stop=functools.partial(_stop_worker, self._channel, index),
             )
             for index, each in enumerate(opened.workers)
         ]
 
-    def _connect(self, transport: Transport, opened: pb.Opened, sizes: list[int]) -> SessionLink:
-        """By the fastest transport that works, among those asked for."""
-        limit = opened.max_message_bytes
-        if transport in ("auto", "shm"):
-            try:
-                link = Link(redeem(opened.workers[0].ticket), len(sizes), limit)
-                return SharedLink(link, sizes, self.timeout)
-            except OSError as error:
-                if transport == "shm":
-                    raise RefusedError(f"no shared memory with {self.address}: {error}") from None
-                log.debug("no shared memory with %s: %s", self.address, error)
-        relayed = RelayedLink(self._stream, sizes, self.timeout, limit)
-        if transport == "tcp" or (transport == "auto" and opened.HasField("step_ticket")):
-            patience = _STOP_SECONDS if transport == "tcp" else _FALLBACK_SECONDS
-            try:
-                host, tls = host_of(self.address), self._connection.tls_context()
-                connection = redeem_step_ticket(opened.step_ticket, host, tls, patience)
-                self._stream.move_to(StepSocket(connection, relayed.packets, len(sizes)))
-            except OSError as error:
-                if transport == "tcp":
-                    raise RefusedError(f"no tcp with {self.address}: {error}") from None
-                _warn_of_fallback(self.address, str(error))
-        return relayed
-
-    @property
-    def transport(self) -> str:
-        if self.ended:
-            return self._last_transport
-        if self._links and isinstance(self._links[0], SharedLink):
-            return "shm"
-        return "tcp" if self._stream.socket else "grpc"
-
     def _ask(self, request: pb.Request) -> pb.Reply:
-        reply = self._stream.ask(request, _START_SECONDS + self.timeout)
+        reply = self._channel.ask(request, _START_SECONDS + self.timeout)
         if reply.HasField("failure"):
-            raise error_from(reply.failure)
+            raise error_in(reply.failure, self.encoding)
         return reply
 
     def restart(self, worker: Worker) -> None:
@@ -196,14 +122,8 @@ class Session:
             if restored.HasField("reshaped") and restored.reshaped != worker.shape:
                 worker.reshape(restored.reshaped)
 
-    def release_snapshot(self, key: bytes) -> None:
-        """Any thread may, at any time. The snapshots of a session that has ended are gone."""
-        with contextlib.suppress(RemoteError, ValueError):  # The second, from a closed channel.
-            if not self.ended:
-                self._connection.release_snapshot(key)
-
     def abandon(self) -> None:
-        """End without waiting for the server."""
+        """End without waiting for the host."""
         self._end("its environments have moved", 0)
 
     def __reduce__(self) -> NoReturn:
@@ -221,8 +141,11 @@ class Session:
         After Ctrl-C nobody knows which environments have moved, so the session ends.
         """
         if not isinstance(error, RemoteError):
-            self._end(f"a call was interrupted by {type(error).__name__}; open a new one", 0)
+            self._break_off(f"a call was interrupted by {type(error).__name__}; open a new one")
         return self._translate(error)
+
+    def _break_off(self, why: str) -> None:
+        self._end(why, 0)
 
     def _translate(self, error: BaseException) -> BaseException:
         if isinstance(error, WireError | DecodeError):
@@ -232,6 +155,7 @@ class Session:
     def close(self, idle: list[Worker]) -> None:
         """Close the `idle` workers' environments, end the session, and then raise their error."""
         if self.ended:
+            self._end(self.ended, self.timeout)
             return
         errors, patience = [], _CLOSE_SECONDS
         try:
@@ -256,29 +180,21 @@ class Session:
             raise errors[0]
 
     def _end(self, why: str, patience: float) -> None:
-        self._last_transport = self.transport
         self.ended = self.ended or why
         _open_sessions.discard(self)
         if self._finalizer.detach():
-            _release(self._stream, self._links, patience)
+            _release(self._channel, self._links, patience)
 
     def _disown(self) -> None:
-        """In a forked child: let go of what the parent uses, and never touch gRPC."""
-        self._last_transport, self.ended = self.transport, _FORKED
+        """In a forked child: let go of what the parent uses."""
+        self.ended = self.ended or "it belongs to the parent of this forked process"
         self._finalizer.detach()
-        _inherited.append(self)
-        self._stream.drop_socket()
         _disconnect(self._links)
 
 
-def _require_same_release(address: str, server: pb.Server) -> None:
-    if server.private_version != PRIVATE_VERSION:
-        raise RefusedError(
-            f"the server at {address} is of another release than this client: it has envserver "
-            f"{one_line(server.release, 50)} with step format {server.private_version}, and this "
-            f"has {importlib.metadata.version('envserver')} with {PRIVATE_VERSION}. Install the "
-            "same release at both ends"
-        )
+def check_timeout(timeout: float | None) -> None:
+    if timeout is not None and not timeout > 0:
+        raise RefusedError(f"timeout is a positive number of seconds or None, not {timeout!r}")
 
 
 def _sizes(asked: pb.Vector, opened: pb.Opened) -> list[int]:
@@ -301,8 +217,8 @@ def _shape(opened: pb.Opened) -> pb.Reshaped:
     )
 
 
-def _stop_worker(stream: Stream, index: int) -> pb.Failure:
-    return stream.ask(pb.Request(stop_worker=index), _STOP_SECONDS).failure
+def _stop_worker(channel: Channel, index: int) -> pb.Failure:
+    return channel.ask(pb.Request(stop_worker=index), STOP_SECONDS).failure
 
 
 def _disconnect(links: list[SessionLink]) -> None:
@@ -310,32 +226,12 @@ def _disconnect(links: list[SessionLink]) -> None:
         links.pop().close()
 
 
-def _release(stream: Stream, links: list[SessionLink], patience: float) -> None:
+def _release(channel: Channel, links: list[SessionLink], patience: float) -> None:
     _disconnect(links)
-    stream.finish(patience)
+    channel.finish(patience)
 
 
-@functools.cache  # It says so once.
-def _warn_of_fallback(address: str, why: str) -> None:
-    log.warning("using gRPC with %s, which is slower than tcp: %s", address, why)
-
-
-@contextlib.contextmanager
-def _explaining_lack_of_files() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.EMFILE, errno.ENFILE):
-            raise
-        raise RemoteError("this process has too many open files (see ulimit -n)") from None
-
-
-_FORKED = (
-    "this process was forked while a session was open, which gRPC does not survive. Use the "
-    "session in the parent, or start the child with multiprocessing's 'spawn' or 'forkserver'"
-)
 _open_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
-_inherited: list[Session] = []  # Kept for ever, because collecting them would call into gRPC.
 
 
 def _after_fork() -> None:

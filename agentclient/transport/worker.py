@@ -79,7 +79,7 @@ class Worker:
             raise unraised(self.death)
         result = pb.Result.FromString(answer[0]) if answer else pb.Result(failure=self.stop())
         if result.HasField("failure"):
-            error = error_from(result.failure)
+            error = error_in(result.failure, self.encoding)
             if isinstance(error, EnvCrashedError | EnvTimeoutError):
                 self.death = unraised(error)
             raise error
@@ -98,6 +98,10 @@ class Worker:
         self.link.lay_out(shape.layout, self.observations, self.actions)
         self.link.results.frame[: len(results)] = results
         self.shape, self.action_size = shape, shape.layout.action_size
+
+
+def error_in(failure: pb.Failure, encoding: Encoding) -> RemoteError:
+    return error_from(failure, encoding.unpack if encoding.has_objects else None)
 
 
 def pack(encoding: Encoding, value: object, what: str) -> bytes:

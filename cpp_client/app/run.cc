@@ -180,13 +180,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Evaluation, episodes, mean_return, std_return
                                    max_return)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Run::Best, steps, mean_return)
 
-void Run::summarize(const std::string& transport, const std::string& stopped_by,
+void Run::summarize(const std::string& stopped_by,
                     const std::optional<Evaluation>& evaluation) const {
   const Saving saving;
   json summary = {{"format", agent::kFormat},
                   {"algo", algo_},
                   {"env", env_name_},
                   {"transport", transport},
+                  {"workers", workers},
                   {"stopped_by", stopped_by},
                   {"evaluation", or_null(evaluation)},
                   {"steps", counters.steps},

@@ -49,8 +49,7 @@ class Run {
   void save(const agent::Agent& agent);
   // Returns whether the agent's policy is the best so far. Of two that tie, the later is.
   bool add_evaluation(const Evaluation& result, const agent::Agent& agent);
-  void summarize(const std::string& transport, const std::string& stopped_by,
-                 const std::optional<Evaluation>& evaluation) const;
+  void summarize(const std::string& stopped_by, const std::optional<Evaluation>& evaluation) const;
 
   struct Best {
     std::int64_t steps;
@@ -61,6 +60,8 @@ class Run {
   agent::Counters counters;
   std::int64_t saved_steps = 0;  // As the checkpoint has them.
   std::optional<Best> best;
+  std::string transport;
+  int workers = 0;
 
  private:
   void read_evaluations();

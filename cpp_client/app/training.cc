@@ -157,14 +157,15 @@ struct Training {
   }
 
   // However it stops, it writes the summary, and unless it has diverged a checkpoint.
-  std::string train(agentclient::VectorEnv& envs, const std::string& transport) {
+  std::string train(agentclient::VectorEnv& envs) {
+    run.transport = name_of(envs.transport()), run.workers = envs.num_workers();
     std::string stopped_by;
     try {
       stopped_by = loop(envs);
     } catch (const std::exception& error) {
       const Saving saving;
       if (!dynamic_cast<const agent::DivergedError*>(&error)) run.save(agent);
-      run.summarize(transport, stop_requested ? "interrupt" : "error", {});
+      run.summarize(stop_requested ? "interrupt" : "error", {});
       fmt::print("{} at step {}. Continue with --resume {}\n",
                  run.saved_steps == run.counters.steps ? "Stopped" : "The last checkpoint is",
                  run.saved_steps, run.path.string());
@@ -172,7 +173,7 @@ struct Training {
     }
     const Saving saving;
     run.save(agent);
-    run.summarize(transport, stopped_by, {});
+    run.summarize(stopped_by, {});
     return stopped_by;
   }
 };
@@ -227,14 +228,14 @@ void train(Target target, const TrainFlags& flags) {
   };
   Training training{agent, run, evaluator, tracebacks, options.restart_on_failure};
   try {
-    const std::string stopped_by = training.train(envs, transport);
+    const std::string stopped_by = training.train(envs);
     fmt::print("Trained for {} steps in {:.1f} s{}\n", run.counters.steps, run.counters.seconds,
                run.counters.restarts
                    ? fmt::format(", with {} worker restarts", run.counters.restarts)
                    : "");
     if (stop_requested) throw Interrupted();  // It came too late to stop the training.
     session.reset();
-    if (settings.eval_episodes > 0) run.summarize(transport, stopped_by, training.evaluate(""));
+    if (settings.eval_episodes > 0) run.summarize(stopped_by, training.evaluate(""));
   } catch (const agentclient::EnvError& error) {
     training.show_traceback(error);
     throw;

@@ -26,7 +26,7 @@ Object create_module() {
   ADD(Turns, METHOD(Turns, close), METHOD(Turns, has_turn), METHOD(Turns, gone),
       METHOD(Turns, message), METHOD(Turns, post), METHOD(Turns, wake), METHOD(Turns, collect),
       METHOD(Turns, ready), METHOD(Turns, fileno), METHOD(Turns, drain), METHOD(Turns, await_turn),
-      METHOD(Turns, answer));
+      METHOD(Turns, answer), METHOD(Turns, call_while_waiting));
   ADD(ActionRows, METHOD(ActionRows, put), METHOD(ActionRows, get));
   ADD(RowWriter, METHOD(RowWriter, write));
   ADD(ValueCodec, METHOD(ValueCodec, put), METHOD(ValueCodec, get));

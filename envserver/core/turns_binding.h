@@ -19,7 +19,10 @@ class Turns {
     require(workers < size && link::Header(workers).size <= size, "memory that holds the header");
   }
 
-  Object close() { return turns_.close(), none(); }
+  Object close() { return turns_.close(), while_waiting_ = none(); }
+  Object call_while_waiting(PyObject* given) {
+    return while_waiting_ = Object::borrow(given), none();
+  }
   Object has_turn(PyObject* worker) { return boolean(turns_.has_turn(index(worker))); }
   Object gone(PyObject* worker) { return boolean(turns_.gone(index(worker))); }
   Object wake(PyObject* worker) { return turns_.wake(index(worker)), none(); }
@@ -81,16 +84,26 @@ class Turns {
   }
 
   void wait(std::ptrdiff_t which, double until) {
+    call_if_due();
     if (until <= 0 || without_gil([&] { return turns_.spin(which); })) return;
     while (!turns_.are_due(which) && link::now() < until) {
       if (PyErr_CheckSignals() < 0) throw PythonError();
-      without_gil(
-          [&] { return turns_.sleep(which, std::min(until, link::now() + kSignalSeconds)), true; });
+      const double wake_at = std::min(until, link::now() + kSignalSeconds);
+      without_gil([&] { return turns_.sleep(which, wake_at), true; });
+      call_if_due();
     }
+  }
+
+  void call_if_due() {
+    if (while_waiting_ == Py_None || link::now() < next_call_) return;
+    next_call_ = link::now() + kSignalSeconds;
+    const Object function = while_waiting_, result(PyObject_CallNoArgs(function));
   }
 
   Bytes memory_;
   link::Turns turns_;
+  Object while_waiting_ = none();
+  double next_call_ = 0;
 };
 
 }  // namespace envserver::core

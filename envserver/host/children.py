@@ -1,20 +1,24 @@
-"""The server's child processes: executing one, learning how each ends, and ending its family."""
+"""A host's child processes: executing one, learning how each ends, and ending its family."""
 
 from __future__ import annotations
 
+import abc
 import contextlib
 import itertools
 import os
 import secrets
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-from envserver.host import reaper
+from envserver.host.families import WAITING, end_families
+from envserver.host.forks import closed_in_forks
 from envserver.link.kernel import kernel
 from envserver.link.kernel.job_control import OWN_PROCESS_GROUP
+from envserver.text.commandline import python_running
 from envserver.text.tokens import TOKEN_VARIABLE
 from envserver.wire.plan import MARK_VARIABLE
 
@@ -35,14 +39,12 @@ class Child:
                 os.kill(self.pid, number)
 
 
-class Children:
-    """One thread waits for them all, so nothing else in the server may wait for a process."""
+class Children(abc.ABC):
+    adopts_orphans: bool  # Whether it can learn how a worker's forks end, as snapshots need.
 
     def __init__(self) -> None:
-        # The server then inherits a template's workers, and so can learn how they end.
-        self.adopts_orphans = kernel.adopt_orphans()
         self._mark = f"{secrets.token_hex(8)}/"
-        self.waiting_mark = f"{self._mark}{reaper.WAITING}/"
+        self.waiting_mark = f"{self._mark}{WAITING}/"
         self._new_marks = (f"{self._mark}{number:012x}/" for number in itertools.count())
         # Used again, because libc never frees a value that a restored worker's variable has had.
         self._spare_marks: list[str] = []
@@ -51,13 +53,23 @@ class Children:
         self._living: dict[int, Child] = {}
         self._starts_under_way = 0
         self._early_exits: dict[int, int] = {}  # Perhaps of a child whose start is under way.
+        python, *arguments = python_running("envserver.host.reaper", sys.executable)
         self._reaper = subprocess.Popen(
-            [*reaper.COMMAND, self._mark],
+            [python, "-I", "-S", *arguments, self._mark],
             stdin=subprocess.PIPE,
             bufsize=0,
             start_new_session=True,
         )
-        threading.Thread(target=self._await_exits, daemon=True).start()
+        assert self._reaper.stdin is not None
+        self._to_reaper = closed_in_forks(self._reaper.stdin)
+
+    @abc.abstractmethod
+    def wait(self, child: Child, seconds: float) -> bool:
+        """Whether it has ended by then, and its whole family with it."""
+
+    def keeper_pipe(self, child: Child) -> int | None:
+        """Where a keeper is to report on this child's forks, if they need one."""
+        return None
 
     def start(self, spawn: Callable[[str], int], on_exit: Callable[[], None]) -> Child:
         """`spawn` is given the child's mark, and returns its pid."""
@@ -81,6 +93,46 @@ class Children:
         self._report(exits)
         return child
 
+    def _report(self, exits: dict[Child, int]) -> None:
+        if not exits:
+            return
+        for child, code in exits.items():
+            child.exit_code = code
+            child.on_exit()
+            child.on_exit = lambda: None  # Or a cycle would keep the session's memory mapped.
+        if time.monotonic() > self._strangers[0] + _STRANGER_SECONDS:
+            self._strangers = (time.monotonic(), set())
+        pids, marks = [child.pid for child in exits], [child.mark for child in exits]
+        end_families(pids, marks, self._strangers[1])
+        with self._lock:
+            self._spare_marks += marks
+        for child in exits:
+            self._tell_reaper(f"-{child.pid}")
+            child.ended.set()
+
+    def _tell_reaper(self, line: str) -> None:
+        # Without a reaper the host still works, and still ends its workers unless it is killed.
+        with contextlib.suppress(OSError, ValueError):
+            self._to_reaper.write(f"{line}\n".encode())
+
+    def close(self) -> None:
+        """End whatever still runs."""
+        self._tell_reaper("")
+        self._reaper.communicate()
+
+
+class WaitedChildren(Children):
+    """A server's. One thread waits for them all, so nothing else may wait for a process."""
+
+    def __init__(self) -> None:
+        # The server then inherits a template's workers, and so can learn how they end.
+        self.adopts_orphans = kernel.adopt_orphans()
+        super().__init__()
+        threading.Thread(target=self._await_exits, daemon=True).start()
+
+    def wait(self, child: Child, seconds: float) -> bool:
+        return child.ended.wait(seconds)
+
     def _await_exits(self) -> None:
         while True:
             codes: dict[int, int] = {}
@@ -95,33 +147,6 @@ class Children:
             self._report(exits)
             if not codes:  # There are no children, as even the reaper has gone.
                 time.sleep(0.05)
-
-    def _report(self, exits: dict[Child, int]) -> None:
-        if not exits:
-            return
-        for child, code in exits.items():
-            child.exit_code = code
-            child.on_exit()
-            child.on_exit = lambda: None  # Or a cycle would keep the session's memory mapped.
-        if time.monotonic() > self._strangers[0] + _STRANGER_SECONDS:
-            self._strangers = (time.monotonic(), set())
-        pids, marks = [child.pid for child in exits], [child.mark for child in exits]
-        reaper.end_families(pids, marks, self._strangers[1])
-        with self._lock:
-            self._spare_marks += marks
-        for child in exits:
-            self._tell_reaper(f"-{child.pid}")
-            child.ended.set()
-
-    def _tell_reaper(self, line: str) -> None:
-        assert self._reaper.stdin is not None
-        # Without a reaper the server still works, and still ends its workers unless it is killed.
-        with contextlib.suppress(OSError, ValueError):
-            self._reaper.stdin.write(f"{line}\n".encode())
-
-    def close(self) -> None:
-        """End whatever still runs."""
-        self._reaper.communicate()
 
 
 def execute(

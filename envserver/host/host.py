@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from envserver.host.counters import Counters
 from envserver.host.quotas import Quota
 from envserver.host.snapshots import Snapshots
-from envserver.host.starter import WorkerStarter
+from envserver.host.starter import Starter
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.plan import Plan
 
@@ -15,7 +16,7 @@ from envserver.wire.plan import Plan
 @dataclass(kw_only=True)
 class Host:
     plans: dict[str, Plan]  # For one environment of each offer, by name.
-    starter: WorkerStarter
+    starter: Starter
     snapshots: Snapshots
     envs: Quota
     workers: Quota
@@ -23,5 +24,6 @@ class Host:
     max_message: int
     renderable: bool = False
     debug: bool = False
+    while_waiting: Callable[[], None] | None = None  # For a host whose children are polled.
     environments: dict[str, pb.Environment] = field(default_factory=dict)  # From the trials.
     counters: Counters = field(default_factory=Counters)

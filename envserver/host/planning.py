@@ -10,7 +10,7 @@ from envserver.host.interpreters import user_chose_threads
 from envserver.host.refusals import Reason, RefusalError, invalid
 from envserver.wire import PROTOCOL_VERSION
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.plan import Offer, Plan
+from envserver.wire.plan import Kind, Offer, Plan
 from envserver.wire.worker_sizes import divide_evenly
 
 _INTERFACES = {
@@ -100,18 +100,31 @@ def worker_sizes(host: Host, offer: Offer, vector: pb.Vector) -> list[int]:
     fixed = [count] if offer.native_vector else [1] * count if offer.isolate else None
     if asked and (sum(asked) != count or not all(asked) or fixed not in (None, asked)):
         raise invalid(f"{offer.name} cannot be divided among workers as was asked")
-    return asked or fixed or divide_evenly(count, vector.workers or host.cpus)
+    usual = host.cpus if host.environments[offer.name].shareable else count
+    return asked or fixed or divide_evenly(count, vector.workers or usual)
+
+
+def is_left_to_the_host(offer: Offer, vector: pb.Vector) -> bool:
+    """Whether nobody has said how a vector is to be divided."""
+    return not (vector.workers or vector.worker_sizes or offer.native_vector or offer.isolate)
 
 
 def plan_workers(host: Host, plan: Plan, sizes: list[int], request: pb.Open) -> list[Plan]:
-    threads = None if user_chose_threads() else max(host.cpus // len(sizes), 1)
+    # More threads change the last bits of sums, so in a vector they must not follow its division.
+    threads = host.cpus if plan.kind is Kind.SINGLE and not user_chose_threads() else None
+    checks = is_left_to_the_host(plan.offer, request.vector)
     kwargs = [{k: v.hex() for k, v in each.values.items()} for each in request.env_kwargs]
     plans, first = [], 0
     for index, size in enumerate(sizes):
         own = kwargs[first : first + size] if len(kwargs) > 1 else kwargs
         plans.append(
             dataclasses.replace(
-                plan, worker_sizes=(*sizes,), worker=index, threads=threads, env_kwargs=own
+                plan,
+                worker_sizes=(*sizes,),
+                worker=index,
+                threads=threads,
+                env_kwargs=own,
+                checks_sharing=checks and size > 1,
             )
         )
         first += size

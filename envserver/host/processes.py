@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Sequence
 from time import monotonic, monotonic_ns
 
-from envserver.host.children import Children
+from envserver.host.children import Child, Children
 from envserver.link.block import CLOSED, DRAWING, FINISHING, ROW, VIEW_ASKED
 from envserver.link.ends import HostLink
 from envserver.link.inheritance import WHERE_SIGNAL
@@ -39,10 +39,12 @@ class WorkerProcess:
         link: HostLink,
         children: Children,
         control: socket.socket,
-        spawn: Callable[[str], int],
+        spawn: Callable[[str], int] | Child,
         start_seconds: float = _START_SECONDS,
     ) -> None:
+        """`spawn` is as for `Children.start`, or a child that waits for its plan already."""
         self.plan = plan
+        self._children = children
         self.control = control
         self.turns = link.turns
         self.words = link.words(plan.worker)
@@ -52,7 +54,10 @@ class WorkerProcess:
         self.lost_drawing = False  # It has ended in the middle of a watcher's picture.
         self._overran: float | None = None  # The limit on a drawing, if it was ended for that.
         link.prepare(plan.worker, start_seconds)
-        self.child = children.start(spawn, self._on_exit)
+        if isinstance(spawn, Child):
+            self.child, spawn.on_exit = spawn, self._on_exit
+        else:
+            self.child = children.start(spawn, self._on_exit)
         self.turn_ends = monotonic() + _TURN_SECONDS
 
     def is_starting(self) -> bool:
@@ -151,7 +156,10 @@ class WorkerProcess:
 
     def kill(self) -> None:
         self.child.kill()
-        self.child.ended.wait(_CLOSE_SECONDS)
+        self.has_ended(_CLOSE_SECONDS)
+
+    def has_ended(self, within: float) -> bool:
+        return self._children.wait(self.child, within)
 
     def retire(self) -> None:
         with self._lock:
@@ -195,10 +203,10 @@ def end_workers(
         while True:
             allowed = max(_CLOSE_SECONDS, patience() if worker.words[FINISHING] else 0)
             left = start + allowed - monotonic()
-            if left <= 0 or worker.child.ended.wait(min(left, 0.1)):
+            if left <= 0 or worker.has_ended(min(left, 0.1)):
                 break
         worker.child.kill()
     deadline = monotonic() + _CLOSE_SECONDS
     for worker in workers:
-        worker.child.ended.wait(max(deadline - monotonic(), 0))
+        worker.has_ended(max(deadline - monotonic(), 0))
         worker.retire()

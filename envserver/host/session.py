@@ -8,16 +8,24 @@ import errno
 import math
 from collections.abc import Iterator
 
+from envserver.host.forks import closed_in_forks
 from envserver.host.host import Host
-from envserver.host.planning import check_basics, plan_session, plan_workers, worker_sizes
+from envserver.host.planning import (
+    check_basics,
+    is_left_to_the_host,
+    plan_session,
+    plan_workers,
+    worker_sizes,
+)
 from envserver.host.processes import WorkerProcess, build, end_workers
 from envserver.host.refusals import Reason, RefusalError, invalid
 from envserver.host.snapshots import Copy, SnapshotError, hear_forks
 from envserver.link.block import STEPS
 from envserver.link.ends import HostLink
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.failures import failure
+from envserver.wire.failures import NOT_SHAREABLE, failure
 from envserver.wire.plan import Kind, Plan
+from envserver.wire.worker_sizes import SHARING_REMEDIES
 
 
 class Session:
@@ -51,6 +59,10 @@ class Session:
         except SnapshotError as error:
             return pb.Reply(failure=error.failure)
         built = self._build(self.workers)
+        if isinstance(built, pb.Failure) and built.message == NOT_SHAREABLE:
+            self._let_go()  # Its arguments or its index have made one unlike the offer's trial.
+            self._start_workers(request, may_share=False)
+            built = self._build(self.workers)
         if isinstance(built, pb.Failure):
             return pb.Reply(failure=built)
         self.described = built
@@ -90,12 +102,17 @@ class Session:
             if worker.is_busy():
                 raise invalid(f"worker {index} has not answered its last command")
 
-    def _start_workers(self, request: pb.Open) -> None:
-        host = self.host
+    def _start_workers(self, request: pb.Open, may_share: bool = True) -> None:
+        host, count = self.host, request.vector.num_envs or 1
         plan = plan_session(host, request)
-        self._held.enter_context(host.envs.hold(request.vector.num_envs or 1))
-        sizes = worker_sizes(host, plan.offer, request.vector)
-        self._make_link(len(sizes))
+        self._held.enter_context(host.envs.hold(count))
+        sizes = worker_sizes(host, plan.offer, request.vector) if may_share else [1] * count
+        try:
+            self._make_link(len(sizes))
+        except RefusalError as refusal:
+            if len(sizes) == count > 1 and is_left_to_the_host(plan.offer, request.vector):
+                raise RefusalError(refusal.reason, f"{refusal}. {SHARING_REMEDIES}") from None
+            raise
         for each in plan_workers(host, plan, sizes, request):
             self.workers.append(self._start(each))
 
@@ -112,7 +129,8 @@ class Session:
     def _make_link(self, workers: int) -> None:
         self._held.enter_context(self.host.workers.hold(workers))
         with _refusing_when_out_of_resources():
-            self.link = HostLink(workers, self.host.max_message)
+            self.link = closed_in_forks(HostLink(workers, self.host.max_message))
+        self.link.turns.call_while_waiting(self.host.while_waiting)
         self._held.callback(self.link.close)
 
     def take_layout(self, layout: pb.Layout) -> None:
@@ -148,7 +166,7 @@ class Session:
 
     def _suits(self, plan: Plan, opened: pb.Opened) -> bool:
         """A drop-in vector leaves the bounds to its client, as its original would judge them."""
-        if plan.private:
+        if plan.original:
             return opened.layout == self.layout
         return _spaces(opened.environment) == _spaces(self.environment)
 
@@ -159,7 +177,7 @@ class Session:
     def _restart_worker(self, index: int) -> pb.Reply:
         old = self.workers[index]
         self._retire([old])
-        self.workers[index] = self._start(old.plan)
+        self.workers[index] = self._start(dataclasses.replace(old.plan, is_restart=True))
         self.host.counters.count("restarts", old.plan.offer.name)
         self._warn(f"restarting worker {index}")
         built = self._build([self.workers[index]])
@@ -222,6 +240,9 @@ class Session:
             worker.hang_up()
 
     def close(self) -> None:
+        self._let_go()
+
+    def _let_go(self) -> None:
         workers, self.workers[:] = self.workers[:], []
         self.host.snapshots.release_all(self)
         self._retire(workers)
@@ -244,7 +265,7 @@ def _refusing_when_out_of_resources() -> Iterator[None]:
         yield
     except OSError as error:
         hint = " (see ulimit -n)" if error.errno == errno.EMFILE else ""
-        message = f"the server cannot start a worker: {error.strerror}{hint}"
+        message = f"a worker cannot be started: {error.strerror}{hint}"
         raise RefusalError(Reason.RESOURCE_EXHAUSTED, message) from error
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from envserver.host.children import Children
+from envserver.host.forks import control_pair
 from envserver.host.processes import WorkerProcess
 from envserver.host.quotas import Quota
 from envserver.host.refusals import RefusalError
@@ -41,10 +42,17 @@ class Copy:
 
     plan: Plan
     control: socket.socket
+    keeper_pipe: int | None  # Set until it has been put under a keeper, if it needs one.
     pid: int = 0
 
     def is_alive(self) -> bool:
         return not readable([self.control.fileno()], 0)
+
+    def hear_pid(self) -> int:
+        self.control.settimeout(_FORK_SECONDS)
+        if (answer := receive_message(self.control)) is None:
+            raise ChildProcessError(0, "its snapshot has died")
+        return int(answer[0])
 
 
 @dataclass(eq=False)
@@ -89,7 +97,7 @@ class Snapshots:
         self, owner: object, workers: Sequence[WorkerProcess], for_clone: bool, results: bytes
     ) -> bytes:
         if not self._children.adopts_orphans:
-            raise SnapshotError("snapshots need a server that runs on Linux")
+            raise SnapshotError("snapshots need workers that run on Linux")
         for worker in workers:
             if worker.is_gone():
                 raise SnapshotError(f"the worker of environment {worker.plan.first_env} has died")
@@ -101,7 +109,10 @@ class Snapshots:
             try:
                 snapshot.held.enter_context(self.quota.hold(len(workers)))
                 for worker in workers:
-                    snapshot.copies.append(Copy(worker.plan, self._ask_to_fork(worker.control)))
+                    pipe = self._children.keeper_pipe(worker.child)
+                    snapshot.copies.append(
+                        Copy(worker.plan, self._ask_to_fork(worker.control), pipe)
+                    )
                     worker.post(FORK, _FORK_SECONDS)
                     asked.append(worker)
             except (RefusalError, OSError) as error:
@@ -118,7 +129,7 @@ class Snapshots:
 
     def _ask_to_fork(self, control: socket.socket, **job: str) -> socket.socket:
         """Returns the socket of the copy that is to wait."""
-        ours, theirs = socket.socketpair()
+        ours, theirs = control_pair()
         with theirs, contextlib.ExitStack() as on_failure:
             on_failure.enter_context(ours)
             send_job(control, self._job | job, {"control": theirs.fileno()})
@@ -133,6 +144,9 @@ class Snapshots:
 
     def revive(self, copy: Copy, link: HostLink) -> WorkerProcess:
         """Make it a worker. Its answer names the process that goes on as the copy."""
+        if copy.keeper_pipe is not None:
+            send_job(copy.control, {}, {"exits": copy.keeper_pipe})
+            copy.pid, copy.keeper_pipe = copy.hear_pid(), None
         pid, control = copy.pid, copy.control
 
         def spawn(mark: str) -> int:
@@ -156,10 +170,7 @@ class Snapshots:
         def spawn(mark: str) -> int:
             with inheritance(copy.plan, link) as descriptors:
                 send_job(copy.control, {"mark": mark}, descriptors)
-            copy.control.settimeout(_FORK_SECONDS)
-            if (answer := receive_message(copy.control)) is None:
-                raise ChildProcessError(0, "its snapshot has died")
-            return int(answer[0])
+            return copy.hear_pid()
 
         return WorkerProcess(copy.plan, link, self._children, copy.control, spawn)
 

@@ -9,8 +9,10 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol
 
 from envserver.host.children import Children, execute
+from envserver.host.forks import control_pair
 from envserver.host.interpreters import variables_for
 from envserver.host.processes import WorkerProcess
 from envserver.host.templates import Template
@@ -21,18 +23,23 @@ from envserver.text.commandline import python_running
 from envserver.wire.plan import Offer, Plan, TrialReport
 
 
+class Starter(Protocol):
+    def start(self, plan: Plan, link: HostLink, check: Callable[[], None]) -> WorkerProcess:
+        """`check` may raise, to give up waiting for a turn."""
+
+
 class WorkerStarter:
     """Forks from the offer's own template, or else from a bare one, or else executes Python."""
 
     def __init__(
-        self, pythons: Iterable[str | None], may_fork: bool, debug: bool, program: int | None
+        self, children: Children, templates: Iterable[str | None], debug: bool, program: int | None
     ) -> None:
-        self.children = Children()
-        self.close = self.children.close
+        """It makes a bare template for each of the Pythons in `templates`."""
+        self.children = children
         self._debug = debug
         self._program: Descriptors = {} if program is None else {"program": program}
         self._bare: dict[str | None, Template] = {}  # They have only what every worker needs.
-        for python in pythons if may_fork and self.children.adopts_orphans else ():
+        for python in templates if self.children.adopts_orphans else ():
             spawn = functools.partial(self._execute_template, python)
             self._bare[python] = Template("any environment", self.children, spawn)
         self._templates: dict[str, Template] = {}
@@ -40,7 +47,8 @@ class WorkerStarter:
         self._starting: list[WorkerProcess] = []
         self._most_starting = 2 * kernel.usable_cpus()
 
-    def _execute_template(self, python: str | None, mark: str, control: int) -> int:
+    def _execute_template(self, python: str | None, mark: str, theirs: socket.socket) -> int:
+        control = theirs.fileno()
         command = [*python_running("envserver.worker.template", python), str(control)]
         return execute(command, [control], variables_for(python), self._debug, mark)
 
@@ -52,9 +60,8 @@ class WorkerStarter:
     def start(
         self, plan: Plan, link: HostLink, check: Callable[[], None] = lambda: None
     ) -> WorkerProcess:
-        """`check` may raise, to give up waiting for a turn."""
         check()
-        ours, theirs = socket.socketpair()
+        ours, theirs = control_pair()
         with theirs, contextlib.ExitStack() as on_failure, inheritance(plan, link) as descriptors:
             on_failure.enter_context(ours)
             descriptors |= {"control": theirs.fileno(), **self._program}

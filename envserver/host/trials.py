@@ -9,6 +9,7 @@ import re
 
 from envserver.host.host import Host
 from envserver.host.processes import WorkerProcess, build, end_workers
+from envserver.host.starter import WorkerStarter
 from envserver.link.ends import HostLink
 from envserver.link.turns import COMMAND
 from envserver.text.escaping import innermost_place
@@ -18,26 +19,23 @@ from envserver.wire.plan import TrialReport
 _FINDING = re.compile(r"envserver/worker/|importlib|gymnasium/envs/registration\.py")
 
 
-def try_offers(host: Host) -> None:
+def try_offers(host: Host, starter: WorkerStarter) -> None:
     """Raises ValueError if one cannot be made."""
     plans = [dataclasses.replace(plan, trial=True) for plan in host.plans.values()]
-    if plans[0].private:  # Its only session opens next, and an extra `env_fn()` may do harm.
-        host.environments = {name: pb.Environment(name=name) for name in host.plans}
-        return
     for start in range(0, len(plans), host.cpus):
         workers: list[WorkerProcess] = []
         with contextlib.ExitStack() as links:
             try:
                 for plan in plans[start : start + host.cpus]:
                     link = links.enter_context(contextlib.closing(HostLink(1, host.max_message)))
-                    workers.append(host.starter.start(plan, link))
+                    workers.append(starter.start(plan, link))
                 for worker in workers:
-                    _hear(host, worker)
+                    _hear(host, starter, worker)
             finally:
                 end_workers(workers)
 
 
-def _hear(host: Host, worker: WorkerProcess) -> None:
+def _hear(host: Host, starter: WorkerStarter, worker: WorkerProcess) -> None:
     offer = worker.plan.offer
     built = build([worker], timeout=math.inf)
     if isinstance(built, pb.Failure):
@@ -45,7 +43,7 @@ def _hear(host: Host, worker: WorkerProcess) -> None:
     host.environments[offer.name] = built[0].opened.environment
     worker.post(COMMAND, math.inf)
     if isinstance(report := worker.answer(), bytes):
-        host.starter.learn(offer, TrialReport.from_json(report.decode()))
+        starter.learn(offer, TrialReport.from_json(report.decode()))
 
 
 def _why(failure: pb.Failure) -> str:

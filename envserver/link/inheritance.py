@@ -21,6 +21,7 @@ Name = Literal[
     "control",  # A socket to the server, which no client can reach.
     "program",  # A file from the program that launched the server. See program.py.
     "state",  # A file that a recycled worker leaves to itself.
+    "exits",  # A pipe to a host that is not the parent. See worker/keeper.py.
 ]
 Descriptors = dict[Name, int]
 LINK: tuple[Name, ...] = ("block", "spill", "pipe")

@@ -45,7 +45,7 @@ ALL, ANY = -1, -2  # What to wait for, in place of one worker.
 _WITH_MESSAGE = 8  # Without this bit in the turn, the message is empty.
 _AWAKE, _UNTIL_ALL, _UNTIL_ANY = range(3)
 _PARITY = bytes(turn & 1 for turn in range(256))
-_SPIN_SECONDS = 200e-6
+_SPIN_SECONDS, _CALL_SECONDS = 200e-6, 0.1
 # x86 keeps stores in order, and loads too. It lets only a load overtake a store.
 _WEAKLY_ORDERED = platform.machine() != "x86_64"
 # Before Python 3.12, os.sched_yield keeps the GIL, and would stall a server's other sessions.
@@ -71,9 +71,11 @@ class Turns:
         self._may_spin = workers <= cores
         self._deadlines: dict[int, float] = {}  # Of the workers whose answers are awaited.
         self._ended = False
+        self._while_waiting: Callable[[], None] | None = None
+        self._next_call = 0.0
 
     def close(self) -> None:
-        self._pipe, self._ended = -1, True
+        self._pipe, self._ended, self._while_waiting = -1, True, None
 
     def has_turn(self, worker: int) -> bool:
         return bool(self._turns[worker] & 1)
@@ -102,6 +104,10 @@ class Turns:
         return bool(done)
 
     # The driver's end.
+
+    def call_while_waiting(self, function: Callable[[], None] | None) -> None:
+        """Ten times a second, in `collect`."""
+        self._while_waiting = function
 
     def post(self, turn: int, messages: Sequence[bytes | None], timeout: float) -> None:
         """Give the turn to each worker that has a message, which may be empty."""
@@ -132,6 +138,7 @@ class Turns:
         def is_done() -> bool:
             return not workers or (any if which == ANY else all)(map(self._is_due, workers))
 
+        self._call_if_due()
         if not (is_done() or (until > monotonic() and self._spin(is_done))):
             while monotonic() < until:
                 # A worker that has gone never gives its turn back, so nobody is the last to answer.
@@ -139,14 +146,21 @@ class Turns:
                 if is_done():
                     break
                 deadlines = [self._deadlines[each] for each in workers if not self._is_due(each)]
-                if readable([self._pipe], min(until, min(deadlines, default=-math.inf))):
+                wake_at = min(until, monotonic() + _CALL_SECONDS, min(deadlines, default=-math.inf))
+                if readable([self._pipe], wake_at):
                     self.drain()
+                self._call_if_due()
         self._memory[DRIVER_ASLEEP] = _AWAKE
         answers: list[Answer] = [None] * len(self._turns)
         for worker in filter(self._is_due, workers):
             del self._deadlines[worker]
             answers[worker] = self._take(worker)
         return answers
+
+    def _call_if_due(self) -> None:
+        if self._while_waiting and monotonic() >= self._next_call:
+            self._next_call = monotonic() + _CALL_SECONDS
+            self._while_waiting()
 
     def ready(self) -> bool:
         """Whether there is an answer to collect. If not, the next one makes the pipe readable."""

@@ -28,9 +28,8 @@ def parse_flags(arguments: list[str] | None) -> argparse.Namespace:
     _add_limits(parser)
     # For agentclient.launch: a socket that gets the address or the error, and whose end is ours.
     parser.add_argument("--launcher", type=int, help=argparse.SUPPRESS)
-    # Also for it: the file that workers inherit, and one that holds a private server's token.
+    # Also for it: the file that workers inherit.
     parser.add_argument("--program", type=int, help=argparse.SUPPRESS)
-    parser.add_argument("--private", type=int, help=argparse.SUPPRESS)
     flags = parser.parse_args(arguments)
     if flags.advertise and not flags.announce:
         parser.error("--advertise needs an --announce")
@@ -82,7 +81,12 @@ def _add_environments(parser: Parser) -> None:
         metavar="K=V",
         help="skip, size, stack, crop or buttons",
     )
-    add("--isolate", action=_Bind, nargs=0, help="one environment per process")
+    add(
+        "--isolate",
+        action=_Bind,
+        nargs=0,
+        help="one environment per process, whatever a client asks for",
+    )
     add("--native-vector", action=_Bind, nargs=0, help="use its own vector implementation")
     add("--python", action=_Bind, metavar="PATH", help="run its workers in this Python")
 
@@ -129,7 +133,7 @@ def _add_limits(parser: Parser) -> None:
         "--cpus",
         type=whole_number(1, 100_000),
         metavar="N",
-        help="its capacity, and a session's default number of workers (default: the usable cores)",
+        help="its capacity, and the workers of a shareable vector (default: the usable cores)",
     )
     add(
         "--start",

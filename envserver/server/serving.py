@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import os
 import socket
 import threading
 
@@ -12,7 +11,6 @@ from envserver.host.quotas import Quota
 from envserver.host.snapshots import Snapshots
 from envserver.host.starter import WorkerStarter
 from envserver.host.trials import try_offers
-from envserver.link.inheritance import contents_of
 from envserver.link.kernel import kernel
 from envserver.server.access.admission import Access
 from envserver.server.access.users import Users
@@ -37,7 +35,7 @@ def serve(
         if flags.step_port != "off":
             listener = listen(server.host, flags.step_port, "--step-port")
             resources.step_listener = StepListener(listener, access.tls_context())
-        try_offers(resources)
+        try_offers(resources, starter)
         if flags.metrics_port is not None:
             _publish_metrics(resources, server.host, flags.metrics_port)
         server.start()
@@ -59,15 +57,7 @@ def serve(
             threading.Event().wait(0.2)
 
 
-def _read_secret(descriptor: int) -> str:
-    secret = contents_of(descriptor).decode()
-    os.close(descriptor)
-    return secret
-
-
 def _access(flags: argparse.Namespace) -> Access:
-    if flags.private is not None:
-        return Access(_read_secret(flags.private), None, None, None, flags.insecure, None)
     users = flags.users and Users(flags.users)
     # Beside --users, ENVSERVER_TOKEN is somebody's token for a client, and must not become a key
     # to everybody's sessions.
@@ -86,7 +76,6 @@ def _resources(flags: argparse.Namespace, starter: WorkerStarter) -> Resources:
             max_memory=max_memory,
             timed=flags.metrics_port is not None,
             debug=flags.debug,
-            private=flags.private is not None,
         )
         for offer in flags.offers
     }

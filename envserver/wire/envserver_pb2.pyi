@@ -58,7 +58,7 @@ class Usage(_message.Message):
     def __init__(self, used: _Optional[int] = ..., limit: _Optional[int] = ...) -> None: ...
 
 class Environment(_message.Message):
-    __slots__ = ("name", "observation_space", "action_space", "metadata", "render_mode", "spec", "wrappers", "source", "render_modes", "native_autoreset", "interface", "reward_space", "allowed_kwargs", "takes_env_index", "python")
+    __slots__ = ("name", "observation_space", "action_space", "metadata", "render_mode", "spec", "wrappers", "source", "render_modes", "native_autoreset", "interface", "reward_space", "allowed_kwargs", "takes_env_index", "python", "shareable")
     NAME_FIELD_NUMBER: _ClassVar[int]
     OBSERVATION_SPACE_FIELD_NUMBER: _ClassVar[int]
     ACTION_SPACE_FIELD_NUMBER: _ClassVar[int]
@@ -74,6 +74,7 @@ class Environment(_message.Message):
     ALLOWED_KWARGS_FIELD_NUMBER: _ClassVar[int]
     TAKES_ENV_INDEX_FIELD_NUMBER: _ClassVar[int]
     PYTHON_FIELD_NUMBER: _ClassVar[int]
+    SHAREABLE_FIELD_NUMBER: _ClassVar[int]
     name: str
     observation_space: Space
     action_space: Space
@@ -89,7 +90,8 @@ class Environment(_message.Message):
     allowed_kwargs: _containers.RepeatedScalarFieldContainer[str]
     takes_env_index: bool
     python: str
-    def __init__(self, name: _Optional[str] = ..., observation_space: _Optional[_Union[Space, _Mapping]] = ..., action_space: _Optional[_Union[Space, _Mapping]] = ..., metadata: _Optional[bytes] = ..., render_mode: _Optional[str] = ..., spec: _Optional[_Union[Spec, _Mapping]] = ..., wrappers: _Optional[_Iterable[str]] = ..., source: _Optional[_Union[Source, _Mapping]] = ..., render_modes: _Optional[_Iterable[str]] = ..., native_autoreset: _Optional[_Union[Vector.Autoreset, str]] = ..., interface: _Optional[_Union[Interface, str]] = ..., reward_space: _Optional[_Union[Space, _Mapping]] = ..., allowed_kwargs: _Optional[_Iterable[str]] = ..., takes_env_index: bool = ..., python: _Optional[str] = ...) -> None: ...
+    shareable: bool
+    def __init__(self, name: _Optional[str] = ..., observation_space: _Optional[_Union[Space, _Mapping]] = ..., action_space: _Optional[_Union[Space, _Mapping]] = ..., metadata: _Optional[bytes] = ..., render_mode: _Optional[str] = ..., spec: _Optional[_Union[Spec, _Mapping]] = ..., wrappers: _Optional[_Iterable[str]] = ..., source: _Optional[_Union[Source, _Mapping]] = ..., render_modes: _Optional[_Iterable[str]] = ..., native_autoreset: _Optional[_Union[Vector.Autoreset, str]] = ..., interface: _Optional[_Union[Interface, str]] = ..., reward_space: _Optional[_Union[Space, _Mapping]] = ..., allowed_kwargs: _Optional[_Iterable[str]] = ..., takes_env_index: bool = ..., python: _Optional[str] = ..., shareable: bool = ...) -> None: ...
 
 class Source(_message.Message):
     __slots__ = ("spec", "kwargs", "wrappers", "preset", "preset_options", "isolate", "native_vector")
@@ -574,7 +576,7 @@ class Close(_message.Message):
     def __init__(self) -> None: ...
 
 class Failure(_message.Message):
-    __slots__ = ("kind", "message", "env_index", "traceback")
+    __slots__ = ("kind", "message", "env_index", "traceback", "exception")
     class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         REFUSED: _ClassVar[Failure.Kind]
@@ -591,11 +593,13 @@ class Failure(_message.Message):
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     ENV_INDEX_FIELD_NUMBER: _ClassVar[int]
     TRACEBACK_FIELD_NUMBER: _ClassVar[int]
+    EXCEPTION_FIELD_NUMBER: _ClassVar[int]
     kind: Failure.Kind
     message: str
     env_index: int
     traceback: str
-    def __init__(self, kind: _Optional[_Union[Failure.Kind, str]] = ..., message: _Optional[str] = ..., env_index: _Optional[int] = ..., traceback: _Optional[str] = ...) -> None: ...
+    exception: bytes
+    def __init__(self, kind: _Optional[_Union[Failure.Kind, str]] = ..., message: _Optional[str] = ..., env_index: _Optional[int] = ..., traceback: _Optional[str] = ..., exception: _Optional[bytes] = ...) -> None: ...
 
 class TakeSnapshot(_message.Message):
     __slots__ = ("for_clone",)

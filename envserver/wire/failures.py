@@ -5,6 +5,9 @@ from __future__ import annotations
 from envserver.text.escaping import printable
 from envserver.wire import envserver_pb2 as pb
 
+# A host that hears this while it opens a session gives each environment a process instead.
+NOT_SHAREABLE = "an environment is not known to be safe beside others in one process"
+
 
 def failure(
     kind: pb.Failure.Kind, what: str, envs: range | None = None, traceback: str = ""

@@ -6,8 +6,8 @@ import dataclasses
 import enum
 import json
 import re
-import sys
 from dataclasses import dataclass, field
+from typing import Literal
 
 # Every process of a worker's family inherits its mark in this variable, and so can be found.
 MARK_VARIABLE = "ENVSERVER_WORKER"
@@ -15,6 +15,8 @@ MARK_VARIABLE = "ENVSERVER_WORKER"
 IMPORTING_VARIABLE = "ENVSERVER_IMPORTING"
 # The server starts Python with each of these at 1, unless the user has set one.
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+Original = Literal["gymnasium", "sb3"]
 
 
 @dataclass
@@ -68,7 +70,12 @@ class Plan:
     trial: bool = False  # The server's try of the offer when it starts.
     threads: int | None = None  # For BLAS and OpenMP, unless the user has chosen.
     debug: bool = False
-    private: bool = False  # Its only client is the program that launched the server.
+    # Whose vector a drop-in stands for. Its own program is its client, so any object may travel.
+    original: Original | None = None
+    max_concurrency: int | None = None  # How many of the session's workers may step at once.
+    is_restart: bool = False
+    restarts: Literal["fork", "spawn"] | None = "fork"  # How its successor would come about.
+    checks_sharing: bool = False  # Nobody has asked for its environments to share a process.
     vector_rewards: bool = False
     own_client: bool = False  # As in `Open`.
     # The client's, packed and in hex: none, one for all of this worker's rows, or one for each.
@@ -89,11 +96,6 @@ class Plan:
     @property
     def first_env(self) -> int:
         return self.session_first_env + self.session_rows.start
-
-    @property
-    def objects(self) -> bool:
-        """Whether any Python object may travel. Only shared memory may carry them."""
-        return self.private and sys.platform == "linux"
 
     @property
     def kind(self) -> Kind:

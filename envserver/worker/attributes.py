@@ -32,7 +32,7 @@ class Access:
         self._plan, self._packed = plan, command.arguments
         name, verb = self._name, self._verb = command.name, command.verb
         self._path = name.split(".")
-        for part in () if plan.private else self._path:
+        for part in () if plan.original else self._path:
             if not part.isidentifier() or part.startswith("_") or part in _BY_NAME:
                 raise RefusedError(
                     f"{name[:100]!r} is private; clients reach only public attributes"
@@ -69,7 +69,7 @@ class Access:
         if verb == _CALL and callable(found):
             if not self._plan.allow_calls:
                 raise RefusedError("the server runs with --no-calls, so methods cannot be called")
-            if "." in name and not self._plan.private:  # An array's `tofile` would be one of them.
+            if "." in name and not self._plan.original:  # An array's `tofile` would be one of them.
                 raise RefusedError(
                     f"only the environment's own methods can be called, not {name!r}"
                 )

@@ -22,7 +22,7 @@ from envserver.worker.errors import RefusedError, UnsendableError
 from envserver.worker.frames.frames import Frames, check_rows
 from envserver.worker.groups.global_generators import GlobalGenerators
 from envserver.worker.groups.multi_agent import MultiAgentGroup, interface_of
-from envserver.worker.kinds import MULTI_AGENT, PARTS
+from envserver.worker.kinds import DROP_INS, MULTI_AGENT, PARTS
 from envserver.worker.loading.loader import Loader
 from envserver.worker.views.renderer import ViewRenderer
 
@@ -37,7 +37,7 @@ class Commands:
     frames: Frames[Any, Any]
 
     def __init__(self, plan: Plan, link: Link) -> None:
-        self._parts = PARTS[plan.kind]
+        self._parts = DROP_INS[plan.original] if plan.original else PARTS[plan.kind]
         self.group = self._parts.group(plan, None)
         self.attributes_set: dict[str, Any] = {}  # Of row 0, for a recycled worker to set again.
         self.room = plan.max_message  # For a message beside the result frame.
@@ -71,7 +71,14 @@ class Commands:
         self._check_spaces(
             range(1, len(group.envs)), f"other spaces than environment {plan.first_env}"
         )
-        environment = describe(plan, group.envs[0], self.shape)
+        shape = self.shape
+        environment = (  # The first worker's stands for all.
+            pb.Environment(
+                observation_space=shape.observation_space, action_space=shape.action_space
+            )
+            if plan.worker
+            else describe(plan, group.envs[0], shape)
+        )
         environment.takes_env_index = self._takes_env_index
         worker = pb.Worker(
             first_env=plan.first_env, num_envs=plan.num_envs, layout=self.shape.layout
@@ -201,7 +208,7 @@ class Commands:
 
     def _suits_vector(self, spaces: Spaces) -> bool:
         """A drop-in vector leaves the bounds to its client, as its original would judge them."""
-        if self._plan.private:
+        if self._plan.original:
             observations, actions = map(Tree, spaces)
             return plan_layout(observations, actions, self._plan.num_envs) == self.shape.layout
         return _encode(spaces) == [self.shape.observation_space, self.shape.action_space]

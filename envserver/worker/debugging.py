@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 
 def handle_breakpoints(debug: bool, shared_file: int) -> None:
-    """A session's workers share `shared_file`, and take turns at the terminal by locking it."""
+    """A session's workers share `shared_file`, and lock its first byte to have the terminal."""
     if os.environ.get("PYTHONBREAKPOINT"):  # The user has chosen another debugger, or none.
         return
     if not debug:
@@ -20,15 +20,15 @@ def handle_breakpoints(debug: bool, shared_file: int) -> None:
 
     class Prompt(pdb.Pdb):
         def set_continue(self) -> None:
-            fcntl.lockf(shared_file, fcntl.LOCK_UN)
+            fcntl.lockf(shared_file, fcntl.LOCK_UN, 1)
             super().set_continue()
 
         def set_quit(self) -> None:
-            fcntl.lockf(shared_file, fcntl.LOCK_UN)
+            fcntl.lockf(shared_file, fcntl.LOCK_UN, 1)
             super().set_quit()
 
     def stop(*args: Any, **kwargs: Any) -> None:
-        fcntl.lockf(shared_file, fcntl.LOCK_EX)
+        fcntl.lockf(shared_file, fcntl.LOCK_EX, 1)
         Prompt(nosigint=True).set_trace(sys._getframe(1))
 
     sys.breakpointhook = stop

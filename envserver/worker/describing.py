@@ -14,6 +14,7 @@ from envserver.worker.attributes import layers
 from envserver.worker.frames.side_messages import sendable
 from envserver.worker.groups.multi_agent import interface_of
 from envserver.worker.groups.native import autoreset_of
+from envserver.worker.loading.sharing import is_shareable
 from envserver.worker.packing import is_plain_data
 
 _SOURCE_FIELDS = [field.name for field in pb.Source.DESCRIPTOR.fields]
@@ -38,6 +39,7 @@ def describe(plan: Plan, env: Any, shape: pb.Reshaped) -> pb.Environment:
         reward_space=None if rewards is None else encode_space(rewards),
         allowed_kwargs=offer.allowed_kwargs,
         python=offer.python,
+        shareable=is_shareable(env),
     )
 
 

@@ -9,6 +9,7 @@ from envserver.link.block import ROW
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.failures import failure, suspects
 from envserver.wire.plan import Plan
+from envserver.worker import packing
 from envserver.worker.errors import NoAttributeError, RefusedError, UnsendableError
 
 _PACKAGES = {
@@ -28,7 +29,7 @@ _REMEDIES = {
     "(expected 5, got 4)": "In Gymnasium, `step` returns five values: observation, reward, "
     "terminated, truncated and info",
     "unexpected keyword argument 'seed'": "In Gymnasium, `reset` takes `seed` and `options`",
-    "multiple emulator instances": "Give each a process, with --isolate or workers=num_envs",
+    "multiple emulator instances": "Give each a process, by leaving out `workers`",
 }
 
 
@@ -51,7 +52,23 @@ def explain(error: Exception, plan: Plan, words: Any, when: str) -> pb.Failure:
     if isinstance(cause, SyntaxError):  # Its other lines quote the source.
         summary = summary.splitlines()[-1]
     what = f"failed {when}: {summary}{_hint(cause, summary, plan)}"
-    return failure(kind, what, envs, "".join(traceback.format_exception(cause)))
+    explained = failure(kind, what, envs, "".join(traceback.format_exception(cause)))
+    explained.exception = _pack_exception(cause) if plan.original else b""
+    return explained
+
+
+def describe_exception(error: Exception) -> list[Any]:
+    """Its class, its arguments and its attributes."""
+    attributes = vars(error).copy()
+    if isinstance(error, OSError):
+        attributes |= {name: getattr(error, name) for name in ("errno", "strerror", "filename")}
+    return [type(error), error.args, attributes]
+
+
+def _pack_exception(error: Exception) -> bytes:
+    """As much of it as can be sent."""
+    forms = [describe_exception(error), *([each] for each in type(error).mro())]
+    return packing.pack(next(filter(packing.can_pack, forms)))
 
 
 def _hint(error: Exception, summary: str, plan: Plan) -> str:

@@ -12,7 +12,7 @@ import sys
 import traceback
 from time import perf_counter_ns
 
-from envserver.link.block import BUSY_NANOSECONDS, CLOSED, VIEW_ASKED, WATCHED
+from envserver.link.block import BUSY_NANOSECONDS, CLOSED, FINISHING, VIEW_ASKED, WATCHED
 from envserver.link.ends import Link
 from envserver.link.inheritance import LINK, WHERE_SIGNAL, Descriptors, contents_of
 from envserver.link.kernel import kernel
@@ -26,10 +26,11 @@ from envserver.worker.commands import Commands
 from envserver.worker.debugging import handle_breakpoints
 from envserver.worker.errors import RefusedError, UnsendableError
 from envserver.worker.explaining import explain
-from envserver.worker.loading.loader import Loader
+from envserver.worker.loading.loader import EnvFns, Loader
 from envserver.worker.loading.sources import digest_sources, require_unchanged
 from envserver.worker.loading.threads import use_threads
 from envserver.worker.loading.trial import Trial
+from envserver.worker.permits import Operation, with_a_permit
 from envserver.worker.recycling import Recycler
 from envserver.worker.snapshots.forking import Snapshots
 from envserver.worker.views.watching import WatchResponder
@@ -47,22 +48,21 @@ def main() -> None:
     run_worker(json.loads(sys.argv[1]))
 
 
-def run_worker(descriptors: Descriptors) -> None:
+def run_worker(descriptors: Descriptors, env_fns: EnvFns | None = None) -> None:
     for descriptor in descriptors.values():
         os.set_inheritable(descriptor, False)
     recycled_state = descriptors.pop("state", None)
-    worker = Worker(descriptors)
+    worker = Worker(descriptors, env_fns)
     _prepare_process(worker.plan, descriptors["control"])
     try:
         if recycled_state is not None:
             worker.resume(recycled_state)
         elif not worker.start(is_clone=False):
-            return
+            raise LinkClosedError
         while worker.serve():
             pass
-    except LinkClosedError:
-        with contextlib.suppress(Exception):
-            worker.commands.group.close()
+    except (LinkClosedError, KeyboardInterrupt):
+        worker.close()
     except SystemExit as leaving:
         # The server reports this by the exit code. Leaving at once keeps a simulator's threads
         # from holding the process, and so the client, in limbo.
@@ -74,16 +74,26 @@ def run_worker(descriptors: Descriptors) -> None:
 
 
 def _prepare_process(plan: Plan, control: int) -> None:
-    sys.argv[:] = ["envserver-worker"]  # Some simulators parse it.
+    if plan.original:
+        packing.allow_objects()
+        if plan.debug:  # `multiprocessing` has put an empty file in its place.
+            sys.stdin = os.fdopen(0, closefd=False)
+    if not plan.original or plan.offer.python:
+        sys.argv[:] = ["envserver-worker"]  # Some simulators parse it.
     kernel.set_process_name("env-worker")
-    faulthandler.enable()
+    faulthandler.enable(2)
     faulthandler.register(WHERE_SIGNAL, control)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe would hold prints back until the end.
         sys.stdout.reconfigure(line_buffering=True)
     if plan.threads:
         use_threads(plan.threads)
-    if plan.objects:
-        packing.allow_objects()
+
+
+def _modules_that_stay(plan: Plan) -> set[str] | None:
+    """Those that a restart would not import anew. None if there will be no restart."""
+    if plan.restarts == "spawn":  # It imports the script's modules, but gets copies of its classes.
+        return {"__main__", "__mp_main__"}
+    return set(sys.modules) if plan.restarts else None
 
 
 def _exit(code: int, last_words: str) -> None:
@@ -94,8 +104,8 @@ def _exit(code: int, last_words: str) -> None:
 
 
 class Worker:
-    def __init__(self, descriptors: Descriptors) -> None:
-        self._descriptors = descriptors
+    def __init__(self, descriptors: Descriptors, env_fns: EnvFns | None) -> None:
+        self._descriptors, self._env_fns = descriptors, env_fns
         self._connect()
         self.commands = Commands(self.plan, self._link)
         self._follow_link()
@@ -124,12 +134,13 @@ class Worker:
         # The client's timeout starts at the answer to this, so that it leaves out Python's start.
         answer(plan.worker, DONE, b"")
         self._await_turn()
-        trial, modules = Trial() if plan.trial else None, set(sys.modules)
+        modules = _modules_that_stay(plan)
+        trial = Trial() if plan.trial else None
         try:
             if not is_clone:
                 require_unchanged(plan.sources)
                 self._build()
-                self._recycler.sources = digest_sources(modules)
+                self._recycler.sources = {} if modules is None else digest_sources(modules)
             built = pb.Built(opened=self.commands.open(), sources=self._recycler.sources)
             if not is_clone:
                 self._recycler.check_room()
@@ -144,7 +155,7 @@ class Worker:
     def _build(self) -> None:
         inherited = self._descriptors.get("program")
         program = Program() if inherited is None else Program.from_bytes(contents_of(inherited))
-        self.commands.build(Loader(self.plan, program))
+        self.commands.build(Loader(self.plan, program, self._env_fns))
 
     def resume(self, recycled_state: int) -> None:
         self._build()
@@ -154,7 +165,9 @@ class Worker:
         """Answer commands until one forks this worker. Returns whether to go on."""
         commands, words, state = self.commands, self._words, self.commands.group.state
         turns, index, timed = self._link.turns, self.plan.worker, self.plan.timed
-        operations = {STEP: commands.step, RESET: commands.reset, COMMAND: commands.run}
+        operations: dict[int, Operation] = {COMMAND: commands.run}
+        for turn, operation in [(STEP, commands.step), (RESET, commands.reset)]:
+            operations[turn] = with_a_permit(operation, self.plan, self._descriptors["block"])
         while (turn := turns.await_turn(index, _IDLE_SECONDS) or self._await_turn()) in operations:
             start = timed and turn == STEP and perf_counter_ns()
             try:
@@ -176,6 +189,12 @@ class Worker:
             if words[WATCHED]:  # Only now, while the client is busy with the result.
                 self._responder.follow(turn, kind)
         return self._fork()
+
+    def close(self) -> None:
+        """Nobody has asked for it, so nobody hears of an error."""
+        self._words[FINISHING] = bool(self.plan.original)  # The originals are waited for.
+        with contextlib.suppress(Exception):
+            self.commands.group.close()
 
     def _fork(self) -> bool:
         pid = os.getpid()

@@ -12,7 +12,7 @@ _encoding = WORKER_PLAIN
 
 
 def allow_objects() -> None:
-    """For a worker of a private server, which has one client for all its life."""
+    """For a worker of a drop-in vector, whose only client is its own program."""
     global _encoding
     _encoding = WORKER_OBJECTS
 

@@ -5,10 +5,12 @@ import functools
 import gc
 import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import sys
 import threading
+import time
 
 import gymnasium
 import msgpack
@@ -30,7 +32,7 @@ from tests import fakes
 from tests.exact import assert_same, assert_same_batches
 from tests.faults.odd_envs import OwnBounds
 from tests.faults.test_rogue_server import pickled
-from tests.servers import RawSession, eventually, is_gone, run
+from tests.servers import ROOT, RawSession, assert_succeeds, eventually, is_gone, output_of, run
 
 
 def closures(count=3):
@@ -58,10 +60,12 @@ def test_closures_give_gymnasiums_results_and_spaces(closing, mode):
         assert_same(vars(got), vars(expected))
 
 
-def test_it_has_all_that_the_original_has_but_its_processes(envs, closing):
+def test_it_has_all_that_the_original_has_but_the_pipes_to_its_workers(envs, closing):
     theirs = closing(gymnasium.vector.AsyncVectorEnv(closures(1)))
     lacking = {name for name in dir(theirs) if name[0] != "_" and not hasattr(envs, name)}
-    assert lacking <= {"error_queue", "observations", "parent_pipes", "processes"}
+    assert lacking == {"error_queue", "parent_pipes"}
+    assert isinstance(envs, type(theirs))
+    assert tuple(each.pid for each in envs.processes) == envs.call("pid")
 
 
 def test_any_object_travels_both_ways(envs):
@@ -74,6 +78,12 @@ def test_any_object_travels_both_ways(envs):
     assert (type(third[0]), third[1].mask.all(), third[2]) == (collections.Counter, True, 2**80)
     assert envs.call("get_function")[0]() is None
     assert envs.get_attr("unwrapped._secret") == ("hidden",) * 3
+
+
+def test_a_shared_tensor_stays_shared(envs):
+    envs.set_attr("level", weights := torch.zeros(2).share_memory_())
+    weights += 1
+    assert envs.call("level.tolist") == ([1, 1],) * 3
 
 
 def test_the_two_halves_of_a_call_and_their_errors(envs):
@@ -101,23 +111,122 @@ def test_bounds_may_differ_where_the_original_lets_them(closing):
     assert_same(ours.observation_space, theirs.observation_space)
 
 
-def test_each_can_have_a_process_of_its_own_and_be_restarted(closing):
-    envs = closing(agentclient.AsyncVectorEnv(closures(), workers=3, on_failure="restart"))
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_each_has_a_process_of_its_own_and_can_be_restarted(closing, method):
+    envs = closing(agentclient.AsyncVectorEnv(closures(), context=method, on_failure="restart"))
     envs.reset()
-    pids = envs.call("pid")
-    assert len({*pids}) == 3
-    os.kill(pids[2], signal.SIGKILL)
-    assert envs.step([0] * 3)[3].tolist() == [False, False, True]
+    for number in (signal.SIGKILL, signal.SIGTERM):
+        pids = envs.call("pid")
+        assert len({*pids}) == 3
+        os.kill(pids[2], number)
+        *_, truncated, infos = envs.step([0] * 3)
+        assert truncated[2] and number.name in infos["env_failure"][2]
+        envs.reset()
     assert envs.get_attr("length") == (2, 3, 4)
 
 
-def test_what_cannot_be_pickled_is_refused_with_the_reason():
+def test_a_restart_forks_the_program_as_it_was(closing):
+    length = [5]
+    envs = closing(
+        agentclient.AsyncVectorEnv([lambda: fakes.Gadget(length=length[0])], on_failure="restart")
+    )
+    length[0] = 9
+    os.kill(envs.call("pid")[0], signal.SIGKILL)
+    envs.reset()
+    assert (envs.restarts, envs.get_attr("length")) == (1, (5,))
+
+
+def test_a_snapshot_outlasts_crashes_whose_signals_are_named():
+    with agentclient.AsyncVectorEnv(closures(2)) as envs:
+        envs.reset(seed=0)
+        snapshot, expected, pids = envs.snapshot(), envs.step([1, 0]), []
+        for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL):
+            pids += envs.call("pid")
+            os.kill(pids[-1], number)
+            with pytest.raises(agentclient.EnvCrashedError, match=number.name) as raised:
+                envs.step([0, 0])
+            assert isinstance(raised.value, EOFError)
+            envs.restore(snapshot)
+            assert_same(envs.step([1, 0]), expected)
+        keepers = [psutil.Process(pid).ppid() for pid in envs.call("pid")]
+    eventually(lambda: all(map(is_gone, pids + keepers)))
+
+
+def test_what_cannot_be_pickled_is_inherited_by_a_fork_and_refused_for_a_spawn():
     lock = threading.Lock()
+    agentclient.AsyncVectorEnv([lambda: lock and fakes.Gadget()]).close()
     with pytest.raises(agentclient.RefusedError, match=r"cannot be sent .*lock"):
-        agentclient.AsyncVectorEnv([lambda: lock])
+        agentclient.AsyncVectorEnv([lambda: lock and fakes.Gadget()], context="spawn")
 
 
-def test_a_constructors_error_has_its_traceback_and_leaves_no_server():
+def test_an_environments_exception_is_both_its_own_and_ours(envs):
+    envs.set_attr("level", lambda: open("/no/such/file"))  # noqa: SIM115, PTH123
+    with pytest.raises(FileNotFoundError) as raised:
+        envs.call("level")
+    for error in (raised.value, pickle.loads(pickle.dumps(raised.value))):
+        assert isinstance(error, agentclient.EnvRaisedError)
+        assert (error.env_index, error.filename) == (0, "/no/such/file")
+
+
+@pytest.mark.parametrize("verb", ["reset", "call"])
+def test_every_wait_honours_its_timeout_and_close_ends_a_hang(verb):
+    envs = agentclient.AsyncVectorEnv([fakes.Gadget])
+    envs.set_attr("faults", {"reset": "hang"})
+    envs.set_attr("level", functools.partial(fakes.misbehave, "hang"))
+    envs.reset_async() if verb == "reset" else envs.call_async("level")
+    with pytest.raises(multiprocessing.TimeoutError):
+        getattr(envs, f"{verb}_wait")(timeout=0.05)
+    envs.close(timeout=0.05)
+    assert not envs.processes[0].is_alive()
+
+
+def test_max_concurrency_limits_how_many_step_at_once(closing):
+    class Counted(gymnasium.Wrapper):
+        def step(self, action):
+            start = time.monotonic()
+            time.sleep(0.05)
+            return *super().step(action)[:4], {"span": np.array([start, time.monotonic()])}
+
+    envs = closing(
+        agentclient.AsyncVectorEnv([lambda: Counted(fakes.Gadget())] * 5, max_concurrency=2)
+    )
+    envs.reset()
+    starts, ends = envs.step([0] * 5)[4]["span"].T
+    assert max(((starts <= each) & (each < ends)).sum() for each in starts) <= 2
+    assert envs.num_workers == 5
+
+
+def test_ctrl_c_lets_every_environment_close(tmp_path):
+    class Saving(gymnasium.Wrapper):
+        def close(self):
+            (tmp_path / str(os.getpid())).touch()
+
+    envs = agentclient.AsyncVectorEnv([lambda: Saving(fakes.Gadget())] * 2)
+    envs.reset(), envs.set_attr("delay", [60, 0])
+    pids = envs.call("pid")
+    threading.Timer(
+        0.2, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT]
+    ).start()
+    with pytest.raises(KeyboardInterrupt):
+        envs.step([0, 0])
+    envs.close()
+    assert all((tmp_path / str(pid)).exists() for pid in pids)
+
+
+def test_workers_run_in_another_python(closing):
+    def build():
+        return wrappers.TimeLimit(gymnasium.make("CartPole-v1"), 3)
+
+    envs = closing(agentclient.AsyncVectorEnv([build] * 3, python=ROOT / ".venv-floor"))
+    envs.reset(seed=0)
+    snapshot = envs.snapshot()
+    assert [envs.step([0] * 3)[3].all() for _ in range(3)] == [False, False, True]
+    envs.restore(snapshot)
+    envs.set_attr("gravity", lambda: sys.prefix)
+    assert {*envs.call("gravity")} == {str(ROOT / ".venv-floor")}
+
+
+def test_a_constructors_error_has_its_traceback_and_leaves_no_process():
     before = {*psutil.Process().children()}
     with pytest.raises(agentclient.EnvRaisedError, match=r"(?s)environment 1 .*in misbehave"):
         agentclient.AsyncVectorEnv([fakes.Gadget, lambda: fakes.misbehave("raise")])
@@ -125,7 +234,7 @@ def test_a_constructors_error_has_its_traceback_and_leaves_no_server():
 
 
 SCRIPT = """
-import gymnasium, numpy as np, os, sys
+import gymnasium, numpy as np, os, sys, threading
 import agentclient
 from neighbour import LENGTH
 
@@ -142,20 +251,22 @@ class Maze(gymnasium.Env):
 SIZE = 1
 gymnasium.register("Maze-v0", Maze)
 os.chdir("/")
-envs = agentclient.AsyncVectorEnv([lambda: gymnasium.make("Maze-v0"), Maze])
+envs = agentclient.AsyncVectorEnv([lambda: gymnasium.make("Maze-v0"), Maze], context=sys.argv[1])
 SIZE = 2
 observations, infos = envs.reset()
+assert "grpc" not in sys.modules and threading.active_count() == 1
 print(observations, type(infos["note"][0]) is Note, infos["note"][0].size(), flush=True)
 print(infos["pid"][0], flush=True)
 input()
 """
 
 
-def test_a_script_needs_no_guard_and_its_server_ends_when_it_is_killed(tmp_path):
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_a_script_needs_no_guard_and_its_workers_end_when_it_is_killed(tmp_path, method):
     (tmp_path / "neighbour.py").write_text("LENGTH = 7")
     (tmp_path / "script.py").write_text(SCRIPT)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, tmp_path / "script.py"], **pipes) as script:
+    with subprocess.Popen([sys.executable, tmp_path / "script.py", method], **pipes) as script:
         assert script.stdout.readline() == "[7 7] True 2\n"
         family = [each.pid for each in psutil.Process(script.pid).children(recursive=True)]
         assert int(script.stdout.readline()) in family
@@ -163,40 +274,32 @@ def test_a_script_needs_no_guard_and_its_server_ends_when_it_is_killed(tmp_path)
     eventually(lambda: all(map(is_gone, family)), 10)
 
 
-def test_the_server_ends_with_a_vector_that_is_closed_or_collected():
+def test_every_process_ends_with_a_vector_that_is_closed_or_collected():
+    before = {*psutil.Process().children()}
     for end in (lambda envs: envs.close(), lambda envs: envs.close(terminate=True), lambda _: None):
-        envs = agentclient.AsyncVectorEnv([fakes.Gadget])
-        server = psutil.Process(envs.call("pid")[0]).ppid()
+        envs = agentclient.AsyncVectorEnv([fakes.Gadget], on_failure="restart")
+        helpers = envs.call("start_helpers")[0]
         end(envs)
         del envs
         gc.collect()
-        assert is_gone(server)
+        assert {*psutil.Process().children()} <= before
+        eventually(lambda helpers=helpers: all(map(is_gone, helpers)))
 
 
-def test_no_other_client_can_reach_a_private_server(envs):
-    (address,) = {*envs.addresses}
-    for transport in ("auto", "grpc"):
-        with pytest.raises(agentclient.AccessDeniedError):
-            agentclient.make_vec(address, 1, transport=transport)
-    assert "denied access" in run("agentclient", "info", address).stderr
-    token = envs._driver.fleet.sessions[0].options.token
-    with pytest.raises(agentclient.RefusedError, match="limit on sessions is 1"):
-        agentclient.make(address, token=token)
-    server = psutil.Process(envs.call("pid")[0]).parent()
-    assert token not in f"{server.cmdline()} {server.environ()}"
+def test_a_program_that_never_closes_its_vector_ends_although_it_is_no_daemon():
+    program = """
+import agentclient, gymnasium, os
+envs = agentclient.AsyncVectorEnv([lambda: gymnasium.make("CartPole-v1")] * 3, daemon=False)
+if os.fork() == 0:
+    with agentclient.AsyncVectorEnv(envs.env_fns) as own:
+        print(own.reset()[0].shape, flush=True)
+    os._exit(0)
+os.wait()
+print(envs.reset()[0].shape, envs.processes[0].daemon)"""
+    assert output_of(run("python", "-c", program)) == "(3, 4)\n(3, 4) False\n"
 
 
-def test_a_private_server_takes_no_command_from_a_socket_even_from_its_owner(tmp_path):
-    with agentclient.AsyncVectorEnv([fakes.Gadget]) as envs:
-        arguments = msgpack.packb([pickled(tmp_path / "loaded")])
-        command = {"attribute": {"name": "level", "verb": "SET", "arguments": arguments}}
-        with pytest.raises(agentclient.RefusedError, match="no such request"):
-            envs._driver.fleet.sessions[0]._ask(pb.Request(commands={"commands": [command]}))
-        envs.close(terminate=True)
-    assert not (tmp_path / "loaded").exists()
-
-
-def test_no_other_server_can_be_made_to_load_a_pickle(server, tmp_path, closing):
+def test_no_server_can_be_made_to_load_a_pickle(server, tmp_path, closing):
     bomb = msgpack.packb([pickled(tmp_path / "loaded")])
     commands = [
         {"attribute": {"name": "level", "verb": "SET", "arguments": bomb}},
@@ -234,9 +337,35 @@ def test_subproc_vec_env_gives_sb3s_results_and_knows_each_environments_wrappers
     assert_same(ours.reset(), theirs.reset())
     for _ in range(12):
         got, expected = (each.step(np.array([1, 1])) for each in (ours, theirs))
-        assert_same(got, (expected[0], expected[1].astype(np.float64), *expected[2:]))
+        assert_same(
+            got, (expected[0], expected[1].astype(got[1].dtype), expected[2], tuple(expected[3]))
+        )
     for wrapper in (wrappers.TimeLimit, gymnasium.RewardWrapper, Monitor):
         assert ours.env_is_wrapped(wrapper) == theirs.env_is_wrapped(wrapper)
     assert ours.env_method("add", 1, indices=[1]) == [2]
     assert ours.get_attr("_elapsed_steps", 0) == theirs.get_attr("_elapsed_steps", 0)
     assert type(ours.action_space) is spaces.Discrete
+
+
+@pytest.mark.parametrize(
+    "method",
+    ["fork", *(pytest.param(each, marks=pytest.mark.extended) for each in ("forkserver", "spawn"))],
+)
+@pytest.mark.parametrize("original", ["gymnasium", "sb3"])
+def test_a_script_sees_what_it_would_see_of_the_original(original, method):
+    script, variables = ROOT / "tests/everyday/against_original.py", {"PYTHONPATH": str(ROOT)}
+    assert_succeeds(run("python", script, original, method, env=os.environ | variables))
+
+
+@pytest.mark.parametrize("reward", [[1, 2.5], np.ones(1, np.float32)])
+def test_results_of_other_shapes_are_batched_as_gymnasium_batches_them(closing, reward):
+    class Loose(gymnasium.Env):
+        observation_space, action_space = spaces.Box(0, 9, (2,)), spaces.Discrete(2)
+
+        def step(self, action):
+            return [[action, 2]], reward, True, False, {}
+
+    kinds = (agentclient.AsyncVectorEnv, gymnasium.vector.AsyncVectorEnv)
+    both = [closing(kind([Loose] * 2, autoreset_mode="Disabled")) for kind in kinds]
+    for _ in range(2):  # Neither insists on a reset.
+        assert_same(*(each.step(np.array([0, 1])) for each in both))

@@ -9,7 +9,7 @@ import pytest
 
 import agentclient
 from agentclient.servers.placement import Capacity, deal
-from agentclient.transport import session
+from agentclient.transport import served_session as session
 from tests.exact import assert_same, assert_same_batches
 from tests.forked import run_learner
 from tests.servers import Server, assert_one_clear_error, assert_succeeds, run

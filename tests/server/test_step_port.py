@@ -9,7 +9,7 @@ import gymnasium
 import pytest
 
 import agentclient
-from agentclient.transport import session as sessions
+from agentclient.transport import served_session as sessions
 from agentclient.transport.tcp import redeem_step_ticket
 from envserver.wire import envserver_pb2 as pb
 from tests.exact import assert_same, assert_same_episodes

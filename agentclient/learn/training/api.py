@@ -16,8 +16,8 @@ from agentclient.servers.launching import PathLike, make_source, require_literal
 from agentclient.servers.programs import Maker, is_literal, pack_program
 from agentclient.target import Request, ray_resources
 from agentclient.transport.connection import Tls
-from agentclient.transport.session import DEFAULT_TIMEOUT, Transport
-from agentclient.vector import DEFAULT_MAX_RESTARTS, OnFailure
+from agentclient.transport.served_session import DEFAULT_TIMEOUT, Transport
+from agentclient.vector_env import DEFAULT_MAX_RESTARTS, OnFailure
 from envserver.text.pairs import join_wrapper
 from envserver.wire import envserver_pb2 as pb
 

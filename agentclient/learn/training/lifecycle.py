@@ -28,7 +28,7 @@ from agentclient.learn.training.loop import Callback, TrainingLoop, env_seed, ma
 from agentclient.learn.training.progress import Display
 from agentclient.servers.launching import source_flags
 from agentclient.target import Request, find_target
-from agentclient.vector import OnFailure
+from agentclient.vector_env import OnFailure
 from envserver.text.escaping import one_line
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding.spaces import decode_space
@@ -76,7 +76,8 @@ def run_training(
             counters = Counters()
         tracebacks, interrupts = Tracebacks(path / directory.TRACEBACKS), Interrupts()
         summary: dict[str, Any] = {"format": FORMAT, "algo": settings.algo, "env": name}
-        summary |= {"transport": envs.transport, "stopped_by": "error", "evaluation": None}
+        summary |= {"transport": envs.transport, "workers": envs.num_workers}
+        summary |= {"stopped_by": "error", "evaluation": None}
         stack.enter_context(tracebacks.shown(fatal=verbose))
         with interrupts.handled():
             with interrupts.saving():

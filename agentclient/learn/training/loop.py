@@ -30,7 +30,7 @@ from agentclient.learn.settings import Settings
 from agentclient.learn.training.evaluator import Evaluator
 from agentclient.learn.training.interrupts import Interrupts
 from agentclient.learn.training.progress import Display, Progress, offer_policy
-from agentclient.vector import OnFailure
+from agentclient.vector_env import OnFailure
 
 log = logging.getLogger("agentclient")
 

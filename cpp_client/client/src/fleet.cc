@@ -68,9 +68,10 @@ void Fleet::open(int tries) {
     if (recipe(theirs) != recipe(model_.environment))
       notice("the environments at " + first.address + " and " + answer.address +
              " differ in name or options");
-    is_isolated |= theirs.source().isolate();
+    const bool each = has_a_process_each(theirs, options_.workers);
+    is_isolated |= each;
     answered.push_back({answer.address, answer.announced, {}, {}});
-    capacities.push_back(capacity_of(*answer.server, theirs));
+    capacities.push_back(capacity_of(*answer.server, theirs, each ? 1 : 0));
   }
   const Capacity absent = typical(capacities);
   for (int i = 0; i < std::ssize(answers); ++i) {

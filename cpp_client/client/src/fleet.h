@@ -1,5 +1,5 @@
 // A vector's sessions: one on each server, and more while a lost server's workers are elsewhere.
-// It mirrors agentclient/servers/fleet.py.
+// It mirrors agentclient/servers/moving_fleet.py.
 #pragma once
 
 #include <future>

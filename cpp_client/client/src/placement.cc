@@ -7,12 +7,21 @@
 namespace agentclient {
 namespace {
 
+constexpr auto kSharingRemedies =
+    ". Each environment gets a process of its own. If they can share one, pass `workers`, or "
+    "declare metadata = {\"shareable\": True} on their class";
+
 std::pair<std::string, std::string> spaces_of(const pb::Environment& environment) {
   return {environment.observation_space().SerializeAsString(),
           environment.action_space().SerializeAsString()};
 }
 
 }  // namespace
+
+bool has_a_process_each(const pb::Environment& environment, int workers) {
+  const pb::Source& source = environment.source();
+  return source.isolate() || !(workers > 0 || environment.shareable() || source.native_vector());
+}
 
 Capacity capacity_of(const pb::Server& server, const pb::Environment& environment,
                      std::int64_t each) {
@@ -22,7 +31,8 @@ Capacity capacity_of(const pb::Server& server, const pb::Environment& environmen
   const std::int64_t envs = left(server.envs()), workers = left(server.workers());
   if (environment.source().isolate()) each = 1;
   const std::int64_t room = each > 0 ? std::min(envs, workers * each) : envs;
-  return {std::max(server.cpus(), 1U), left(server.sessions()) > 0 && workers > 0 ? room : 0};
+  return {std::max(server.cpus(), 1U), left(server.sessions()) > 0 && workers > 0 ? room : 0, 0,
+          each == 1 && room < envs};
 }
 
 Capacity typical(std::vector<Capacity> capacities) {
@@ -37,16 +47,18 @@ std::vector<int> deal(int groups, std::int64_t size, const std::vector<Capacity>
     int* best = nullptr;
     double least = 0;
     for (std::size_t i = 0; i < counts.size(); ++i) {
-      const auto [cpus, room, held] = capacities[i];
+      const auto [cpus, room, held, lacks_workers] = capacities[i];
       const std::int64_t more = (counts[i] + 1) * size;
       const double load = static_cast<double>(held + more) / static_cast<double>(cpus);
       if (more <= room && (!best || load < least))
         std::tie(best, least) = std::pair(&counts[i], load);
     }
     if (!best) {
-      throw RefusedError("there is no room for " + std::to_string(groups * size) +
-                         " environments within the servers' --max-envs, --max-workers and "
-                         "--max-sessions");
+      throw RefusedError(
+          "there is no room for " + std::to_string(groups * size) +
+          " environments within the servers' --max-envs, --max-workers and "
+          "--max-sessions" +
+          (std::ranges::any_of(capacities, &Capacity::lacks_workers) ? kSharingRemedies : ""));
     }
     ++*best;
   }

@@ -11,9 +11,13 @@ namespace agentclient {
 
 struct Capacity {
   std::int64_t cpus = 1;
-  std::int64_t room = 0;  // For more environments.
-  std::int64_t held = 0;  // Of this vector's.
+  std::int64_t room = 0;       // For more environments.
+  std::int64_t held = 0;       // Of this vector's.
+  bool lacks_workers = false;  // It has room for more, if they shared processes.
 };
+
+// `workers` is the number that was asked for, or 0.
+bool has_a_process_each(const pb::Environment& environment, int workers);
 
 // `each` is the size of the workers that are to come, if that is settled.
 Capacity capacity_of(const pb::Server& server, const pb::Environment& environment,

@@ -95,6 +95,7 @@ auto VectorEnv::with_driver(Work work) {
 
 const Environment& VectorEnv::environment() const { return driver().fleet.environment; }
 int VectorEnv::num_envs() const { return driver().num_envs(); }
+int VectorEnv::num_workers() const { return static_cast<int>(driver().fleet.workers.size()); }
 Transport VectorEnv::transport() const { return driver().fleet.transport(); }
 int VectorEnv::restarts() const { return driver().recovery.restarts; }
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import fcntl
+import functools
 import math
 import os
 import platform
@@ -29,16 +30,11 @@ _Timespec = ctypes.c_long * 2
 
 
 class Linux(Portable):
-    def usable_cpus(self, root: Path = Path("/")) -> int:
+    CAN_ADOPT = True
+
+    def usable_cpus(self, root: Path | None = None) -> int:
         """The processors that it may run on, or the smallest quota of its control groups."""
-        cpus = len(os.sched_getaffinity(0))
-        for folder in _control_groups(root):
-            for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):  # v2, then v1.
-                with contextlib.suppress(OSError, ValueError):  # No such file, or a quota of "max".
-                    quota, period = map(int, " ".join(_read(folder / n) for n in names).split())
-                    if quota > 0:
-                        cpus = min(cpus, math.ceil(quota / period))
-        return cpus
+        return min([len(os.sched_getaffinity(0)), *(_quotas(root) if root else _own_quotas())])
 
     def anonymous_file(self) -> int:
         """Nobody can shrink it, because touching a page that has been cut off is a SIGBUS."""
@@ -84,9 +80,9 @@ class Linux(Portable):
 
     def descriptors(self) -> dict[int, str]:
         found = {}
-        for entry in list(Path("/proc/self/fd").iterdir()):
+        for name in os.listdir("/proc/self/fd"):  # noqa: PTH208
             with contextlib.suppress(OSError):  # The listing's own has been closed.
-                found[int(entry.name)] = str(entry.readlink())
+                found[int(name)] = os.readlink(f"/proc/self/fd/{name}")  # noqa: PTH115
         return found
 
     def reopen(self, descriptor: int) -> int:
@@ -125,6 +121,20 @@ def _status(task: Path) -> tuple[str, str, int]:
 def _read(path: Path) -> str:
     """The kernel cuts a name at 15 bytes, even in the middle of a character."""
     return path.read_text("utf-8", "replace")
+
+
+def _quotas(root: Path) -> Iterator[int]:
+    for folder in _control_groups(root):
+        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):  # v2, then v1.
+            with contextlib.suppress(OSError, ValueError):  # No such file, or a quota of "max".
+                quota, period = map(int, " ".join(_read(folder / n) for n in names).split())
+                if quota > 0:
+                    yield math.ceil(quota / period)
+
+
+@functools.cache  # Forked workers inherit it, and start a tenth sooner.
+def _own_quotas() -> list[int]:
+    return [*_quotas(Path("/"))]
 
 
 def _control_groups(root: Path) -> Iterator[Path]:

@@ -22,6 +22,8 @@ class Mapping(NamedTuple):
 class Portable:
     """It cannot look into a process. So it starts no template, and takes no snapshot."""
 
+    CAN_ADOPT = False
+
     def usable_cpus(self) -> int:
         return os.cpu_count() or 1
 

@@ -70,6 +70,6 @@ class Shares:
                 part(whole.snapshots.quota, "max_snapshots"),
             ),
             counters=whole.metrics.of_user(user.name),
-            # Or the default number of workers, which is that of the cores, would be past the quota.
+            # Or a shareable vector's workers, one for each core, would be past the quota.
             cpus=min(whole.cpus, user.quotas.get("max_workers") or whole.cpus),
         )

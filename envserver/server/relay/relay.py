@@ -76,8 +76,6 @@ class Relay(abc.ABC):
         return reply
 
     def _post(self, turn: int, messages: Sequence[bytes | None]) -> None:
-        if self._session.workers[0].plan.objects:  # Its workers load pickles.
-            raise invalid("a private server takes commands through shared memory alone")
         for worker, message in enumerate(messages):
             if message is not None:
                 self._require_idle(worker)

@@ -72,7 +72,7 @@ def read_table(packed: Any, count: int) -> Table:
 
 def tabulate(infos: Sequence[Any]) -> Table | None:
     """The infos as a table, if all have the same keys with numbers of the same types."""
-    if {*map(type, infos)} != {dict}:
+    if {*map(type, infos)} != {dict} or not _TAGS.keys() >= {*map(type, infos[0].values())}:
         return None
     count, width = len(infos), len(infos[0])
     keys = (*itertools.chain(*infos),)

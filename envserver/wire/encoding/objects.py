@@ -1,19 +1,23 @@
-"""Any Python object as a packed value, between a program and the workers of its private server.
+"""Any Python object as a packed value, between a program and the workers that it has started.
 
-This is the only module that unpickles. It is used for a private session's link, and for the file
+This is the only module that unpickles. It is used for a drop-in vector's link, and for the file
 that a launched server inherits. Nothing that arrives on a listening socket comes here.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import io
 import marshal
 import pickle
+import socket
 import sys
 import sysconfig
 import types
 from collections.abc import Callable
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import ForkingPickler
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -28,6 +32,7 @@ _PICKLE = 127  # An extension type that plain data lacks, so that any other end 
 class Encoding(NamedTuple):
     pack: Callable[[Any], bytes]
     unpack: Callable[[bytes], Any]
+    has_objects: bool = False
 
 
 class _ProgramPickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -57,22 +62,61 @@ def dumps(value: Any) -> bytes:
 loads = pickle.loads
 
 
-class _WorkerPickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Names the program's own classes. A copy would overwrite their methods when it is loaded."""
+class _FamilyPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Between a program and its `multiprocessing` children, which know each other's `__main__`.
+
+    As on their own pipes, classes travel by name, and what is shared stays shared.
+    """
+
+    def __init__(self, file: io.BytesIO, copy_of: Callable[[Any], bytes | None]) -> None:
+        super().__init__(file)
+        self._copy_of = copy_of
 
     def reducer_override(self, value: Any) -> Any:
-        is_of_main = isinstance(value, type) and value.__module__ == "__main__"
-        if is_of_main and "<locals>" not in value.__qualname__:
-            return _class_of_main, (value.__qualname__,)
+        if isinstance(value, type | types.FunctionType):
+            if value.__module__ == "__main__" and "<" not in value.__qualname__:
+                return _of_main, (value.__qualname__, self._copy_of(value))
+        elif _is_shared(value):
+            return loads, (bytes(ForkingPickler.dumps(value)),)
         return super().reducer_override(value)
 
 
-def _class_of_main(name: str) -> Any:
-    return functools.reduce(getattr, name.split("."), sys.modules["__main__"])
+def _is_shared(value: Any) -> bool:
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        return bool(value.is_shared())
+    return isinstance(value, Connection | socket.socket)
+
+
+def _of_main(name: str, copy: bytes | None) -> Any:
+    """The copy is for a worker that lacks the name, as it does what a notebook defines later."""
+    try:
+        return functools.reduce(getattr, name.split("."), sys.modules["__main__"])
+    except AttributeError:
+        if copy is None:
+            raise
+        return loads(copy)
+
+
+def _copy_for_worker(value: Any) -> bytes | None:
+    with contextlib.suppress(Exception):
+        return dumps(value)
+    return None
+
+
+_copy_of_class = functools.lru_cache(_copy_for_worker)
+
+
+def _dumps_in_program(value: Any) -> bytes:
+    def copy_of(code: Any) -> bytes | None:
+        return _copy_of_class(code) if isinstance(code, type) else _copy_for_worker(code)
+
+    _FamilyPickler(file := io.BytesIO(), copy_of).dump(value)
+    return file.getvalue()
 
 
 def _dumps_in_worker(value: Any) -> bytes:
-    _WorkerPickler(file := io.BytesIO()).dump(value)
+    """With no copies, which would overwrite the methods of the program's own classes."""
+    _FamilyPickler(file := io.BytesIO(), lambda _: None).dump(value)
     return file.getvalue()
 
 
@@ -93,9 +137,11 @@ def _encoding(dump: Callable[[Any], bytes]) -> Encoding:
     return Encoding(
         functools.partial(markers.pack, default=take_apart),
         functools.partial(markers.unpack, ext_hook=read_extension),
+        has_objects=True,
     )
 
 
-PROGRAM_OBJECTS, WORKER_OBJECTS = _encoding(dumps), _encoding(_dumps_in_worker)
+PROGRAM_OBJECTS, WORKER_OBJECTS = _encoding(_dumps_in_program), _encoding(_dumps_in_worker)
+OTHER_PYTHONS_OBJECTS = _encoding(dumps)  # For workers that are no `multiprocessing` children.
 CLIENT_PLAIN = Encoding(values.pack, values.unpack)
 WORKER_PLAIN = Encoding(values.pack, values.unpack_request)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -11,16 +13,17 @@ from gymnasium import Space, spaces
 _FIXED_SIZE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
-class Leaf(NamedTuple):
+@dataclass(frozen=True)
+class Leaf:
     path: tuple[Any, ...]
     space: Space[Any]
 
-    @property
+    @functools.cached_property
     def dtype(self) -> np.dtype[Any] | None:
         """None if the leaf's values vary in size."""
         return np.dtype(self.space.dtype) if isinstance(self.space, _FIXED_SIZE) else None
 
-    @property
+    @functools.cached_property
     def shape(self) -> tuple[int, ...]:
         return (self.space.shape or ()) if isinstance(self.space, _FIXED_SIZE) else ()
 

@@ -33,9 +33,10 @@ class VectorFrames(BatchedFrames[Iterable[Any], Outcome]):
         self._read_in_core = self._write_in_core = None
         if compiled and not actions.nested and (slot := slots.actions[0]):
             self._read_in_core = compiled.ActionRows(slot.rows, slot.tags).get
-        if compiled and observations.fixed:
+        self._variable = [(at, e) for at, e in enumerate(observations.leaves) if e.dtype is None]
+        if compiled:
             *leaves, rewards, terminated, truncated = slots.result_arrays()
-            paths = [leaf.path for leaf in observations.leaves]
+            paths = [leaf.path for leaf in observations.leaves if leaf.dtype is not None]
             writer = compiled.RowWriter(paths, leaves, rewards, terminated, truncated)
             self._write_in_core = writer.write
 
@@ -50,9 +51,12 @@ class VectorFrames(BatchedFrames[Iterable[Any], Outcome]):
     def write(self, rows: Sequence[int], results: Outcome) -> bytes:
         transitions, finals = results
         has_infos = self._write_in_core and self._write_in_core(rows, transitions)
-        if has_infos is False and not finals:
+        if has_infos is False and not (finals or self._variable):
             return b""
         side = self._write_rows(rows, transitions) if has_infos is None else {}
+        if self._variable:
+            observations = [each[0] for each in transitions]
+            side["leaves"] = {at: _pick(leaf, rows, observations) for at, leaf in self._variable}
         alone = not (side or finals)
         if alone and (packed := self._tables.pack(transitions)) is not None:
             return packed
@@ -71,19 +75,30 @@ class VectorFrames(BatchedFrames[Iterable[Any], Outcome]):
         side: dict[str, Any] = {}
         tree, slots = self._observations, self._slots
         for index, slot in enumerate(slots.observations):
-            leaf = tree.leaves[index]
-            column = _pick(leaf, rows, observations) if leaf.path else observations
-            if slot is None:
-                side.setdefault("leaves", {})[index] = list(column)
-            else:
-                _stack(leaf, rows, column, slot.rows)
-        if self.reward_space is not None and any(np.size(each) > 1 for each in rewards):
-            side["rewards"] = _vector_rewards(self.reward_space, rows, rewards)
-            rewards = side["rewards"].reshape(len(rows), -1).sum(1)  # For watchers.
-        _fill("reward", rows, rewards, slots.rewards.rows)
+            if slot is not None:
+                leaf = tree.leaves[index]
+                column = _pick(leaf, rows, observations) if leaf.path else observations
+                self._put_leaf(leaf, rows, column, slot.rows)
+        self._put_rewards(rows, rewards, side)
         _fill("terminated flag", rows, terminated, slots.terminated.rows)
         _fill("truncated flag", rows, truncated, slots.truncated.rows)
         return side
+
+    def _put_leaf(
+        self, leaf: Leaf, rows: Sequence[int], column: Sequence[Any], out: NDArray[Any]
+    ) -> None:
+        _stack(leaf, rows, column, out)
+
+    def _put_rewards(self, rows: Sequence[int], rewards: Any, side: dict[str, Any]) -> None:
+        if (space := self._space_of_arrays(rewards)) is not None:
+            side["rewards"] = _vector_rewards(space, rows, rewards)
+            rewards = side["rewards"].reshape(len(rows), -1).sum(1)  # For watchers.
+        _fill("reward", rows, rewards, self._slots.rewards.rows)
+
+    def _space_of_arrays(self, rewards: Sequence[Any]) -> Box | None:
+        """None if these rewards are to travel as numbers."""
+        are_arrays = self.reward_space is not None and any(np.size(each) > 1 for each in rewards)
+        return self.reward_space if are_arrays else None
 
 
 def _require_dicts(rows: Sequence[int], infos: Sequence[Any]) -> None:

@@ -19,7 +19,7 @@ class GlobalGenerators:
         return [
             f"reset uses the global generator of {name}, which the environments of one worker "
             "share, so results depend on `workers`. Use self.np_random, or give each environment a "
-            "process of its own with --isolate or workers=num_envs"
+            "process of its own, with --isolate or by leaving out `workers`"
             for name, state in _states().items()
             if state != self._before.get(name, state)
         ]

@@ -108,17 +108,20 @@ class Group(abc.ABC, Generic[Actions, Results]):
         state = self.state
         if self.between_episodes and row not in state.unstarted:
             self.between_episodes(row, unreported)
-        result = reset(self.envs[row], state.begin_reset(row, seed), options)
+        result = self._reset(self.envs[row], state.begin_reset(row, seed), options)
         if not (isinstance(result, (tuple, list)) and len(result) == 2):
             what = type(result).__name__
             raise UnsendableError(row, f"returned a {what} from reset, not (observation, info)")
         state.finish_reset((row,))
         return result[0], 0.0, False, False, result[1]
 
+    def _reset(self, env: Any, seed: Any, options: Any) -> Any:
+        return reset(env, seed, options)
 
-def reset(env: Any, seed: Any, options: Any) -> Any:
-    """Without the arguments that are None, which `def reset(self, seed=None)` would not take."""
-    arguments = {**_required_by(type(env).reset)}
+
+def reset(env: Any, seed: Any, options: Any, passed_as_none: Sequence[str] = ()) -> Any:
+    """Without other arguments that are None, which `def reset(self, seed=None)` would not take."""
+    arguments = _required_by(type(env).reset) | dict.fromkeys(passed_as_none)
     if seed is not None:
         arguments["seed"] = seed
     if options is not None:

@@ -16,18 +16,24 @@ from gymnasium.vector import VectorEnv
 from envserver.text.pairs import parse_pairs, split_wrapper
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding import values
+from envserver.wire.failures import NOT_SHAREABLE
 from envserver.wire.plan import Kind, Plan
 from envserver.wire.program import Program, thaw
 from envserver.worker.errors import RefusedError
 from envserver.worker.groups.multi_agent import interface_of
 from envserver.worker.loading import presets
 from envserver.worker.loading.importing import adopt, find, find_wrapper, import_source, importing
+from envserver.worker.loading.sharing import is_shareable
+
+EnvFns = dict[int, Callable[[], Any]]  # By their environments' indices.
 
 _INDEX = "env_index"
 
 
 class Loader:
-    def __init__(self, plan: Plan, program: Program) -> None:
+    def __init__(self, plan: Plan, program: Program, env_fns: EnvFns | None = None) -> None:
+        """A drop-in vector's `env_fns` stand for the offer's spec."""
+        self._env_fns = env_fns
         self.takes_env_index = False  # Known once an environment has been made.
         self._plan = plan
         self._offer = plan.offer
@@ -57,9 +63,14 @@ class Loader:
         else:
             env = make(**kwargs)
         _keep_mujoco_frames_apart()
+        if plan.original == "sb3" and not isinstance(env, gymnasium.Env):  # SB3 adapts the old gym.
+            env = import_source("stable_baselines3.common.vec_env.patch_gym")._patch_env(env)
         self._check(env, offer.spec)
         for name, wrap in wrappers:
             self._check(env := wrap(env), name)
+        if plan.checks_sharing and not is_shareable(env):
+            env.close()
+            raise RefusedError(NOT_SHAREABLE)
         return env
 
     def _kwargs(self, row: int) -> dict[str, Any]:
@@ -76,6 +87,8 @@ class Loader:
 
     def _factory(self, index: int) -> Any:
         """For retro, its module."""
+        if self._env_fns:
+            return self._env_fns[index]
         offer, frozen = self._offer, self._program.factories
         if offer.preset == "retro":
             return import_source("stable_retro")
@@ -89,7 +102,7 @@ class Loader:
             return functools.partial(found, num_envs=self._plan.num_envs)
         make = functools.partial(gymnasium.make, found) if isinstance(found, str) else found
         # An `env_fn` of a drop-in vector takes nothing: its defaults hold what it has captured.
-        self.takes_env_index = not self._plan.private and _declares_index(found)
+        self.takes_env_index = not self._plan.original and _declares_index(found)
         return functools.partial(make, **{_INDEX: index}) if self.takes_env_index else make
 
     def _wrappers(self) -> list[tuple[str, Callable[[Any], Any]]]:
@@ -118,6 +131,8 @@ class Loader:
                 "; it is built on the old gym, so derive it from gymnasium.Env, or wrap it in "
                 "shimmy.GymV21CompatibilityV0(env=...)"
             )
+        elif plan.original and hasattr(env, "step"):  # Gymnasium's vector asks for no base class.
+            return
         raise RefusedError(
             f"{maker} gave a {type(env).__name__}, not Gymnasium's {kind.__name__}{hint}"
         )

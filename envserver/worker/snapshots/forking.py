@@ -2,8 +2,8 @@
 
 To restore it, it forks once more and takes the worker's place, and its child waits in its stead.
 That order matters. The old worker has been killed, so the server has adopted the snapshot, and can
-learn how it ends as it would of any worker. A snapshot leaves, without closing its environments,
-when its socket closes.
+learn how it ends as it would of any worker. For a drop-in vector, a keeper stands in for the
+server. A snapshot leaves, without closing its environments, when its socket closes.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ from envserver.wire import envserver_pb2 as pb
 from envserver.wire.plan import MARK_VARIABLE
 from envserver.worker.errors import RefusedError
 from envserver.worker.identity import set_mark
+from envserver.worker.keeper import fork_under_keeper
 from envserver.worker.snapshots import outside_state
 
 _fork_holding_gil = ctypes.PyDLL(None, use_errno=True).fork
@@ -75,6 +76,10 @@ class Snapshots:
             if "plan" in descriptors:
                 self._become_orphan(job["mark"])
                 return Outcome(None, descriptors)
+            if "exits" in descriptors:
+                fork_under_keeper(descriptors["exits"], self._fork)
+                self._send_pid(os.getpid())
+                continue
             try:
                 pid = self._leave_copy(job["mark"], job, descriptors["control"])
             except RefusedError:  # This is its last use, then.
@@ -120,9 +125,12 @@ class Snapshots:
         set_mark(mark)
         if pid := self._fork():
             os.setpgid(pid, pid)
-            with socket.socket(fileno=self._descriptors["control"]) as control:
-                send_message(control, str(pid).encode())
+            self._send_pid(pid)
             os._exit(0)
+
+    def _send_pid(self, pid: int) -> None:
+        with socket.socket(fileno=os.dup(self._descriptors["control"])) as control:
+            send_message(control, str(pid).encode())
 
     def _fork(self) -> int:
         """Not `os.fork`, whose hooks would reseed `random` and leak locks in every generation.

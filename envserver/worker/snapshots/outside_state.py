@@ -27,6 +27,13 @@ _MESA = re.compile(r"llvmpipe|:disk\$|mesa_shader_cache")
 _MESA_HINT = "; set LP_NUM_THREADS=0 and MESA_SHADER_CACHE_DISABLE=true, or render later"
 
 _strangers: set[int] = set()  # Processes known not to be helpers.
+_inherited: set[object] = set()  # Descriptors, mappings and threads that are the program's.
+
+
+def note_inheritance() -> None:
+    """For a drop-in vector's worker, before it makes an environment."""
+    _inherited.update(kernel.descriptors().items(), kernel.shared_mappings())
+    _inherited.update(name for name, _ in kernel.threads())
 
 
 def refusal(what: str) -> RefusedError:
@@ -48,6 +55,9 @@ def read_positions(own: Collection[int]) -> dict[int, int]:
             continue
         kind = stat.S_IFMT(os.fstat(descriptor).st_mode)
         mode = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
+        is_read = kind == stat.S_IFREG and mode == os.O_RDONLY
+        if (descriptor, name) in _inherited and not is_read:
+            continue
         if kind == stat.S_IFSOCK and _leads_to_kernel(descriptor):
             continue
         if kind in (stat.S_IFSOCK, stat.S_IFIFO):
@@ -56,7 +66,7 @@ def read_positions(own: Collection[int]) -> dict[int, int]:
             raise refusal(f"a GPU in use ({name})")
         if kind == stat.S_IFREG and mode == os.O_RDWR:
             raise refusal(f"a file open for both reading and writing ({name})")
-        if kind == stat.S_IFREG and mode == os.O_RDONLY:
+        if is_read:
             positions[descriptor] = os.lseek(descriptor, 0, os.SEEK_CUR)
         elif kind not in (stat.S_IFREG, stat.S_IFDIR) and not _HARMLESS_DEVICES.match(name):
             raise refusal(f"{name} open")
@@ -92,7 +102,7 @@ def read_shared_memory() -> dict[int, bytes]:
     Only a helper process could share that, and there is none. Any other shared memory is refused.
     """
     contents = {}
-    for start, end, name in kernel.shared_mappings():
+    for start, end, name in (each for each in kernel.shared_mappings() if each not in _inherited):
         if name == _ANONYMOUS:
             contents[start] = ctypes.string_at(start, end - start)
         elif not name.startswith(b"/memfd:envserver "):
@@ -144,5 +154,5 @@ def require_no_threads() -> None:
 
 
 def _other_thread() -> str | None:
-    names = (name for name, _ in kernel.threads())
+    names = (name for name, _ in kernel.threads() if name not in _inherited)
     return next((name for name in names if not name.startswith(_HARMLESS_THREADS)), None)

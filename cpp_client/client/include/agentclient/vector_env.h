@@ -33,7 +33,7 @@ struct Options {
   std::string env;
   int num_envs = 1;
   int servers = 0;  // How many to wait for.
-  int workers = 0;  // On each server. 0 lets it choose.
+  int workers = 0;  // On each server. 0 is one for each environment, unless they are shareable.
   Autoreset autoreset = Autoreset::kNextStep;
   Transport transport = Transport::kAuto;
   std::string render_mode;
@@ -106,6 +106,7 @@ class VectorEnv {
 
   const Environment& environment() const;
   int num_envs() const;
+  int num_workers() const;
   Transport transport() const;  // The one in use.
   int restarts() const;
 
