@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agentclient.errors import RefusedError
+from agentclient.transport.tokens import ADDRESS_VARIABLE
 from agentclient.transport.worker import pack
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding.objects import CLIENT_PLAIN
@@ -17,7 +18,7 @@ Kwargs = Mapping[str, Any]
 
 
 def address_or_default(address: str | None) -> str:
-    return os.environ.get("ENVSERVER_ADDRESS") or DEFAULT_ADDRESS if address is None else address
+    return os.environ.get(ADDRESS_VARIABLE) or DEFAULT_ADDRESS if address is None else address
 
 
 def pack_kwargs(env_kwargs: Kwargs | Sequence[Kwargs] | None, num_envs: int) -> list[pb.Kwargs]:

@@ -17,6 +17,8 @@ from agentclient.servers.placement import share_spaces
 from agentclient.servers.threads import in_thread
 from agentclient.transport.connection import Connection
 from agentclient.transport.served_session import ConnectOptions
+from agentclient.transport.tokens import listings, without_alias
+from envserver.signals import raise_if_from_signal
 from envserver.text.addresses import host_of
 from envserver.wire import envserver_pb2 as pb
 
@@ -64,11 +66,15 @@ class ServerList:
                 continue
             try:
                 path = Path(entry[1:]).expanduser()
+                listed: list[tuple[str, str | None]] = []
                 if path.is_dir():
-                    yield from _announced(path)
+                    listed += _announced(path)
                 elif path.exists() or not self._count:  # Its first server may yet make it.
-                    yield from ((address, None) for address in read_addresses(path))
+                    listed += ((address, None) for address in read_addresses(path))
+                listings.update((entry, address) for address, _ in listed)
+                yield from listed
             except (OSError, RuntimeError) as error:  # The second, from an unknown ~user.
+                raise_if_from_signal(error)
                 raise RefusedError(
                     f"cannot read addresses from {entry[1:300]}: {str(error)[:100]}"
                 ) from None
@@ -150,9 +156,9 @@ class ServerList:
 
 
 def _identity(address: str, answer: pb.Server | RemoteError) -> str:
-    """Only the address tells of a server that is absent, or of the first release."""
+    """Only the address tells of a server that is absent."""
     instance_id = answer.instance_id if isinstance(answer, pb.Server) else ""
-    return instance_id or re.sub("^localhost:", "127.0.0.1:", address)
+    return instance_id or without_alias(address)
 
 
 def _taken(address: str) -> RemoteError:
@@ -173,6 +179,7 @@ def read_addresses(path: Path) -> list[str]:
             raise RefusedError(f"{path} is past the limit of {_MAX_FILE_BYTES} bytes")
         lines = data.decode("utf-8-sig").splitlines()
     except OSError as error:
+        raise_if_from_signal(error)
         raise RefusedError(f"cannot read addresses from {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise RefusedError(f"{path} is not UTF-8 text; save it as UTF-8") from None

@@ -13,6 +13,7 @@ from typing import Any
 
 from agentclient.errors import RefusedError, ServerUnavailableError
 from agentclient.servers.programs import Maker, is_literal, name_of, pack_program
+from agentclient.transport.tokens import launched_tokens
 from envserver.link.inheritance import file_holding
 from envserver.link.kernel.job_control import OWN_PROCESS_GROUP
 from envserver.text.commandline import python_running
@@ -112,11 +113,7 @@ class LaunchedServer:
     """
 
     def __init__(
-        self,
-        source: pb.Source,
-        more_flags: Sequence[str] = (),
-        program: Program | None = None,
-        private_token: str | None = None,
+        self, source: pb.Source, more_flags: Sequence[str] = (), program: Program | None = None
     ) -> None:
         if source.spec in os.environ.get(IMPORTING_VARIABLE, "").splitlines():
             raise RefusedError(
@@ -127,12 +124,9 @@ class LaunchedServer:
         ours, theirs = socket.socketpair()
         with theirs, contextlib.ExitStack() as files:
             inherited = {"launcher": theirs.fileno()}
-            for flag, data in [
-                ("program", program and program.to_bytes()),
-                ("private", private_token and private_token.encode()),
-            ]:
-                if isinstance(data, bytes):
-                    files.callback(os.close, inherited.setdefault(flag, file_holding(data)))
+            if program:
+                inherited["program"] = file_holding(program.to_bytes())
+                files.callback(os.close, inherited["program"])
             flags = [f"--{flag}={descriptor}" for flag, descriptor in inherited.items()]
             flags += ["--port=0", *source_flags(source), *more_flags]
             process = subprocess.Popen(
@@ -141,7 +135,7 @@ class LaunchedServer:
                 pass_fds=[*inherited.values()],
                 **OWN_PROCESS_GROUP,  # Ctrl-C is for the learner, which may save first.
             )
-        self.pid = process.pid
+        self.pid, self.address = process.pid, ""
         self._wait = process.wait
         # Not tied to this object's life, so that `make(launch(...).address)` works.
         self._stop = functools.partial(_stop, process, ours, os.getpid())
@@ -155,11 +149,13 @@ class LaunchedServer:
         except BaseException:
             self.close()
             raise
-        self.address = said.removeprefix("listening on ")
+        self.address, _, token = said.removeprefix("listening on ").partition(" ")
+        launched_tokens[self.address] = token
 
     def close(self) -> None:
         """Stop the server, and every session that it holds."""
         atexit.unregister(self._stop)
+        launched_tokens.pop(self.address, None)
         self._stop()
 
     def __enter__(self) -> LaunchedServer:

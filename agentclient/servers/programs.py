@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import functools
 import site
 import sys
@@ -14,6 +13,7 @@ from typing import Any
 import gymnasium
 
 from agentclient.errors import RefusedError
+from envserver.signals import ignoring, raise_if_from_signal
 from envserver.wire.program import Program, freeze
 
 Maker = str | Callable[..., Any]  # Of an environment or of a wrapper.
@@ -31,7 +31,7 @@ def pack_program(
         libraries = (sys.prefix, sys.base_prefix, site.getusersitepackages())
         path = [entry for entry in path if not any(map(Path(entry).is_relative_to, libraries))]
     for spec in () if other_python else list(gymnasium.registry.values()):
-        with contextlib.suppress(Exception):  # A worker that asks for it will say that it lacks it.
+        with ignoring(Exception):  # A worker that asks for it will say that it lacks it.
             registry.append(freeze(spec))
     frozen = [_freeze(each) for each in factories if not isinstance(each, str)]
     return Program(
@@ -47,6 +47,7 @@ def _freeze(value: Any) -> str:
     try:
         return freeze(value)
     except Exception as error:
+        raise_if_from_signal(error)
         raise RefusedError(
             f"{value!r} cannot be sent to a worker ({error}). Let the function that makes the "
             "environment create such an object itself"

@@ -6,6 +6,7 @@ import contextlib
 import glob
 import os
 import re
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -60,6 +61,15 @@ def _place_file(name: str, code: bytes, scratch: Path) -> Path:
     return scratch / name
 
 
+def _forget_rays_threads(flags: list[str]) -> None:
+    """Ray sets the variable to its actor's whole cores, which each worker would take for itself."""
+    ray, threads = sys.modules.get("ray"), os.environ.get("OMP_NUM_THREADS", "")
+    given = ray.get_runtime_context().runtime_env if ray and ray.is_initialized() else {}
+    is_chosen = "OMP_NUM_THREADS" in given.get("env_vars", {}) or not threads.isdigit()
+    if not is_chosen and any(f"--cpus={int(threads) + part}" in flags for part in (0, 1)):
+        del os.environ["OMP_NUM_THREADS"]
+
+
 class Host:
     """Its server is its child, and ends with it."""
 
@@ -82,6 +92,7 @@ class Host:
         )
         # For those that are named as modules. The working directory stays the one that Ray chose.
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [scratch, os.getenv("PYTHONPATH")]))
+        _forget_rays_threads(flags)
         with tempfile.TemporaryDirectory() as private:  # Only for as long as it takes to read them.
             for flag, contents in secret.items():
                 Path(private, flag).write_bytes(contents)

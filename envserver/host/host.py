@@ -25,5 +25,6 @@ class Host:
     renderable: bool = False
     debug: bool = False
     while_waiting: Callable[[], None] | None = None  # For a host whose children are polled.
+    require_headroom: Callable[[], None] = lambda: None  # Before each new process.
     environments: dict[str, pb.Environment] = field(default_factory=dict)  # From the trials.
     counters: Counters = field(default_factory=Counters)

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
+import errno
+from collections.abc import Iterator
+
+_HINTS = {errno.EMFILE: " (see ulimit -n)", errno.EAGAIN: " (see ulimit -u)"}
 
 
 class Reason(enum.Enum):
@@ -23,3 +28,16 @@ class RefusalError(Exception):
 
 def invalid(message: str) -> RefusalError:
     return RefusalError(Reason.INVALID_ARGUMENT, message)
+
+
+@contextlib.contextmanager
+def refusing_when_out_of_resources() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "can't start new thread" not in str(error):
+            raise
+        why = getattr(error, "strerror", None) or str(error) or "out of memory"
+        hint = _HINTS.get(getattr(error, "errno", 0), "")
+        message = f"a worker cannot be started or served: {why}{hint}"
+        raise RefusalError(Reason.RESOURCE_EXHAUSTED, message) from error

@@ -110,7 +110,7 @@ def _add_network(parser: Parser) -> None:
     add("--tls-cert", type=Path, metavar="FILE", help="the server's certificate chain, as PEM")
     add("--tls-key", type=Path, metavar="FILE", help="its private key")
     add("--tls-client-ca", type=Path, metavar="FILE", help="admit only clients certified by it")
-    add("--insecure", action="store_true", help="listen beyond loopback without a token and TLS")
+    add("--insecure", action="store_true", help="admit anybody without a token, and on any --host")
     add("--no-calls", action="store_true", help="refuse method calls and set_attr")
     add("--renderable", action="store_true", help="give every session a render mode, for watchers")
     add("--debug", action="store_true", help="give breakpoint() a prompt, and let nothing time out")

@@ -6,7 +6,6 @@ import contextlib
 import os
 import socket
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -14,6 +13,7 @@ from grpc_reflection.v1alpha import reflection
 
 from envserver.link.kernel import kernel
 from envserver.server.access.admission import Access
+from envserver.server.headroom import CallThreads
 from envserver.server.resources import Resources
 from envserver.server.service import Service
 from envserver.wire import ENVELOPE_BYTES, SERVICE
@@ -43,7 +43,7 @@ class Server:
         threads = resources.sessions.limit + resources.watchers.limit + _SPARE_THREADS
         self._service = Service(resources, access)
         self._grpc = grpc.server(
-            ThreadPoolExecutor(threads),
+            CallThreads(threads),
             handlers=[self._service.handler()],
             interceptors=access.interceptors(),
             maximum_concurrent_rpcs=threads,  # Or a call past the last thread would hang.
@@ -59,7 +59,8 @@ class Server:
         names = [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(names, self._grpc)
         self.address = self._bind(port, credentials)
-        _notice_lost_hosts(int(self.address.rpartition(":")[2]))
+        self._service.port = int(self.address.rpartition(":")[2])
+        _notice_lost_hosts(self._service.port)
 
     def _bind(self, port: int, credentials: grpc.ServerCredentials | None) -> str:
         host = _bracketed(self.host)

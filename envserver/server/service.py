@@ -12,9 +12,8 @@ from urllib.parse import unquote
 
 import grpc
 
-from envserver.core import describe_core
-from envserver.host.refusals import Reason, RefusalError
-from envserver.server.access.admission import Access, deny
+from envserver.host.refusals import Reason, RefusalError, refusing_when_out_of_resources
+from envserver.server.access.admission import Access
 from envserver.server.access.revocation import Revocation
 from envserver.server.access.shares import Shares
 from envserver.server.access.users import named_in_log
@@ -47,6 +46,8 @@ class _Stream(NamedTuple):
 
 
 class Service:
+    port: int  # Once it is bound.
+
     def __init__(self, resources: Resources, access: Access) -> None:
         self._resources = resources
         self._access = access
@@ -80,7 +81,7 @@ class Service:
             stream.context.cancel()
 
     def _caller(self, context: grpc.ServicerContext) -> User:
-        return self._access.identify(context.invocation_metadata()) or deny(context)
+        return self._access.admit(context, self.port)
 
     def _sessions_seen_by(self, caller: User) -> dict[ServedSession, User]:
         """Each with its owner. To the caller, no other session exists."""
@@ -102,7 +103,7 @@ class Service:
             snapshots=resources.snapshots.quota.usage(),
             capabilities=[*_CAPABILITIES, *["step_socket"] * bool(resources.step_listener)],
             debug=resources.debug,
-            core=describe_core(),
+            core=" or ".join(sorted({each.core for each in resources.environments.values()})),
         )
 
     def release_snapshot(self, request: pb.Snapshot, context: grpc.ServicerContext) -> pb.Released:
@@ -124,7 +125,8 @@ class Service:
         peer = unquote(context.peer()).partition(":")[2]
         resources = self._shares.of(owner)
         try:
-            with resources.sessions.hold(1):
+            with resources.sessions.hold(1), refusing_when_out_of_resources():
+                resources.require_headroom()
                 session = ServedSession(resources, peer)
                 context.add_callback(session.abort)
                 self._streams[session] = _Stream(context, owner)
@@ -160,7 +162,8 @@ class Service:
     def watch(self, request: pb.WatchRequest, context: grpc.ServicerContext) -> Iterator[pb.View]:
         caller, crowd = self._caller(context), self._resources.watchers
         try:
-            with self._shares.of(caller).watchers.hold(1):
+            with self._shares.of(caller).watchers.hold(1), refusing_when_out_of_resources():
+                self._resources.require_headroom()
                 session, owner = self._watchable(request, caller)
                 position = NO_POSITION if request.returns_only else request.position
                 with self._revocation.covering(context, caller, owner):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import dataclasses
+import secrets
 import socket
 import threading
 
@@ -16,6 +18,7 @@ from envserver.server.access.admission import Access
 from envserver.server.access.users import Users
 from envserver.server.announcing import announced
 from envserver.server.grpc_server import Server, listen
+from envserver.server.headroom import Headroom
 from envserver.server.metrics import Metrics
 from envserver.server.relay.step_listener import StepListener
 from envserver.server.resources import Resources
@@ -28,7 +31,9 @@ _MEBIBYTE = 2**20
 def serve(
     flags: argparse.Namespace, starter: WorkerStarter, launcher: socket.socket | None
 ) -> None:
-    access = _access(flags)
+    access, own_token = _access(flags), ""
+    if launcher and access.is_for_own_account and not kernel.CAN_TELL_OWNERS:
+        access = dataclasses.replace(access, token=(own_token := secrets.token_urlsafe()))
     with contextlib.ExitStack() as cleanup:
         resources = _resources(flags, starter)
         server = Server(resources, access, flags.host, flags.port)
@@ -43,7 +48,7 @@ def serve(
         if flags.announce:
             cleanup.enter_context(announced(flags.announce, server.address, flags.advertise))
         if launcher:
-            launcher.sendall(f"listening on {server.address}".encode())
+            launcher.sendall(f"listening on {server.address} {own_token}".encode())
             launcher.shutdown(socket.SHUT_WR)
         else:
             steps = resources.step_listener.port if resources.step_listener else "off"
@@ -96,6 +101,7 @@ def _resources(flags: argparse.Namespace, starter: WorkerStarter) -> Resources:
             Quota("snapshots", "--max-snapshots", flags.max_snapshots), starter.children
         ),
         debug=flags.debug,
+        require_headroom=Headroom().require,
     )
 
 

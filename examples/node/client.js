@@ -94,7 +94,9 @@ async function play(session) {
 }
 
 try {
-  const session = new Session(process.argv[2] ?? "127.0.0.1:50051", process.env.ENVSERVER_TOKEN);
+  const { ENVSERVER_ADDRESS: home, ENVSERVER_TOKEN: token } = process.env;
+  const address = process.argv[2] ?? (home || "127.0.0.1:50051");
+  const session = new Session(address, !home || home === address ? token : undefined);
   console.log(`returns: ${(await play(session)).join(" ")}`);
   await session.close();
 } catch (error) {

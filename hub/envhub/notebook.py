@@ -75,9 +75,13 @@ def _viewer_of(address: str) -> _Viewer:
     name = secrets.token_hex(8)
     socket = Path(os.environ[variables.SOCKET_FOLDER], name)
     command = [*python_running("envviewer.cli"), f"--server={address}", f"--socket={socket}"]
+    access = {variables.SERVER_ADDRESS: address}  # The token goes only to that address.
     # In a session of its own, because the interrupt of a cell goes to the kernel's whole group.
     process = subprocess.Popen(
-        tied_command(command, Path.home(), None), stdout=subprocess.DEVNULL, start_new_session=True
+        tied_command(command, Path.home(), None),
+        env=os.environ | access,
+        stdout=subprocess.DEVNULL,
+        start_new_session=True,
     )
     while not socket.exists():
         if process.poll() is not None:

@@ -1,10 +1,13 @@
 """Promises of time and of resources."""
 
 import contextlib
+import gc
+import os
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -13,7 +16,7 @@ import agentclient
 from envserver.link.kernel import kernel
 from envserver.link.tickets import listener_address
 from envserver.wire import envserver_pb2 as pb
-from tests.servers import RawSession, Server, assert_succeeds, eventually, fake, run
+from tests.servers import RawSession, Server, as_account, assert_succeeds, eventually, fake, run
 
 CLIENT = """
 import agentclient, sys, time
@@ -46,6 +49,42 @@ def test_a_server_out_of_descriptors_refuses_names_the_limit_and_goes_on():
         eventually(lambda: not server.workers())
         with agentclient.make(server.address) as env:
             env.reset()
+
+
+@pytest.mark.extended  # Only root can give a server an account, and so a limit, of its own.
+def test_a_server_out_of_processes_refuses_keeps_its_sessions_and_recovers():
+    limited = ["prlimit", "--nproc=70", *as_account(54000 + os.getpid() % 1000)]
+    with Server("--env", fake("Gadget"), before=limited) as server, contextlib.ExitStack() as held:
+        bystander = held.enter_context(agentclient.make(server.address, transport="grpc"))
+        bystander.reset()
+
+        def open_sessions():
+            with contextlib.ExitStack() as sessions:
+                for _ in range(70):
+                    sessions.enter_context(agentclient.make(server.address, transport="tcp"))
+
+        for too_much in (
+            lambda: agentclient.make_vec(server.address, 100),
+            lambda: [bystander.snapshot() for _ in range(100)],
+            open_sessions,
+        ):
+            with pytest.raises(agentclient.RefusedError, match="ulimit -u"):
+                too_much()
+            bystander.step(0)
+            gc.collect()
+            eventually(lambda: len(server.descendants()) <= 4, 20)
+            agentclient.make(server.address).close()
+        assert Path(f"/proc/{bystander.pid()}/oom_score_adj").read_text() == "1000\n"
+
+
+def test_a_server_that_is_full_of_sessions_keeps_descriptors_to_refuse_with():
+    limited = ["sh", "-c", 'ulimit -n 100; exec "$@"', "sh"]
+    with Server("--env", fake("Gadget"), before=limited) as server, contextlib.ExitStack() as held:
+        envs = []
+        with pytest.raises(agentclient.RefusedError, match="ulimit -n"):
+            for _ in range(30):
+                envs.append(held.enter_context(agentclient.make(server.address, transport="tcp")))
+        assert [env.reset()[1] for env in envs] == [{}] * len(envs) != []
 
 
 def test_a_client_out_of_descriptors_says_so(server):

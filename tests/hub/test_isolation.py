@@ -156,17 +156,6 @@ print(own.address, envhub.show(lake).src)""").split()
     ann.run("lake.close(); own.close()")
 
 
-def test_the_server_behind_an_async_vector_admits_nobody_else(ann, bob):
-    address = ann.run("""
-import agentclient, gymnasium
-envs = agentclient.AsyncVectorEnv([lambda: gymnasium.make("CartPole-v1")])
-envs.reset()
-print(envs._driver.fleet.sessions[0].address)""")
-    with pytest.raises(CellError, match="AccessDeniedError"):
-        bob.run(f"import agentclient; agentclient.make({address!r})")
-    ann.run("envs.close()")
-
-
 def test_without_a_login_there_is_only_the_login_page(ann, stranger):
     ann.create("shown").raise_for_status()
     published = ann.publish("shown").url

@@ -62,12 +62,10 @@ std::vector<std::pair<std::string, std::string>> announced_in(const fs::path& fo
   return found;
 }
 
-// Only the address tells of a server that is absent, or of the first release.
+// Only the address tells of a server that is absent.
 std::string identity(const Answer& answer) {
   if (answer.server && !answer.server->instance_id().empty()) return answer.server->instance_id();
-  const std::string& address = answer.address;
-  return address.starts_with("localhost:") ? "127.0.0.1" + address.substr(address.find(':'))
-                                           : address;
+  return without_alias(answer.address);
 }
 
 void mark_as_taken(Answer& answer) {
@@ -101,9 +99,15 @@ std::vector<Answer> ServerList::read(bool may_be_missing) {
     if (entry == "@" || !entry.starts_with('@')) {
       add(entry, false);
     } else if (const fs::path path = entry.substr(1); fs::is_directory(path, ignored)) {
-      for (const auto& [address, id] : announced_in(path)) add(address, true, id);
+      for (const auto& [address, id] : announced_in(path)) {
+        note_listing(entry, address);
+        add(address, true, id);
+      }
     } else if (fs::exists(path, ignored) || !may_be_missing) {
-      for (const std::string& address : read_addresses(path)) add(address, false);
+      for (const std::string& address : read_addresses(path)) {
+        note_listing(entry, address);
+        add(address, false);
+      }
     }
   }
   const std::lock_guard lock(mutex_);

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <limits>
 #include <mutex>
+#include <set>
 #include <sstream>
 
 #include "descriptor.h"
@@ -29,9 +30,31 @@ std::string read_pem(const std::string& path) {
   return text.str();
 }
 
-std::string read_token(std::string token) {
-  if (const char* variable = std::getenv("ENVSERVER_TOKEN"); token.empty() && variable)
-    token = variable;
+std::string variable_or_empty(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+struct Listings {
+  std::mutex mutex;
+  std::set<std::pair<std::string, std::string>> all;
+};
+
+Listings& listings() {
+  static Listings known;
+  return known;
+}
+
+// ENVSERVER_TOKEN belongs to ENVSERVER_ADDRESS, where that is set.
+std::string default_token(const std::string& address) {
+  const std::string home = variable_or_empty("ENVSERVER_ADDRESS");
+  const std::lock_guard lock(listings().mutex);
+  const bool is_home = home.empty() || without_alias(home) == without_alias(address) ||
+                       listings().all.contains({home, address});
+  return is_home ? variable_or_empty("ENVSERVER_TOKEN") : "";
+}
+
+std::string read_token(const std::string& token) {
   std::string word, more;
   std::istringstream(token) >> word >> more;
   // gRPC aborts the process on metadata that is not printable ASCII.
@@ -47,6 +70,16 @@ bool is_loopback(const std::string& address) {
 }
 
 }  // namespace
+
+std::string without_alias(const std::string& address) {
+  return address.starts_with("localhost:") ? "127.0.0.1" + address.substr(address.find(':'))
+                                           : address;
+}
+
+void note_listing(const std::string& entry, const std::string& address) {
+  const std::lock_guard lock(listings().mutex);
+  listings().all.emplace(entry, address);
+}
 
 // We ask ahead, because gRPC aborts the process if it cannot open what it needs to start.
 void require_spare_descriptors() {
@@ -74,7 +107,7 @@ std::string host_of(const std::string& address, const std::string& where) {
 
 Connection::Connection(std::string address, const Options& options)
     : address(std::move(address)),
-      token_(read_token(options.token)),
+      token_(read_token(options.token.empty() ? default_token(this->address) : options.token)),
       timeout_(options.timeout > 0 ? std::min(options.timeout, kConnectSeconds) : kConnectSeconds) {
   require_spare_descriptors();
   // agentclient/transport/connection.py gives the reasons for these.

@@ -42,6 +42,11 @@ class Connection {
   double timeout_;
 };
 
+std::string without_alias(const std::string& address);
+
+// An @FILE or @DIR has named this address. If ENVSERVER_ADDRESS is that entry, it gets the token.
+void note_listing(const std::string& entry, const std::string& address);
+
 // Throws a RemoteError unless this process may open as many files as a session needs.
 void require_spare_descriptors();
 

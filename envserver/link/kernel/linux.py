@@ -9,12 +9,14 @@ import functools
 import math
 import os
 import platform
+import re
 import socket
 from collections.abc import Iterator
 from pathlib import Path
 
 from envserver.link.kernel.portable import Mapping, Portable
 from envserver.link.kernel.shared_mappings import shared_mappings
+from envserver.link.kernel.socket_owners import socket_owners
 
 # The Pythons of conda-forge and uv are built for an older C library, and so lack `os.memfd_create`
 # and these constants.
@@ -31,6 +33,7 @@ _Timespec = ctypes.c_long * 2
 
 class Linux(Portable):
     CAN_ADOPT = True
+    CAN_TELL_OWNERS = Path("/proc/net/tcp").exists()
 
     def usable_cpus(self, root: Path | None = None) -> int:
         """The processors that it may run on, or the smallest quota of its control groups."""
@@ -69,11 +72,18 @@ class Linux(Portable):
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 1)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * seconds)
 
+    def owners(self, host: str, port: int, peer_port: int) -> set[int]:
+        return socket_owners(host, port, peer_port)
+
     def adopt_orphans(self) -> bool:
         return not _libc.prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0)
 
     def set_process_name(self, name: str) -> None:
         _libc.prctl(_PR_SET_NAME, name.encode(), 0, 0, 0)
+
+    def die_first(self) -> None:
+        with contextlib.suppress(OSError):
+            Path("/proc/self/oom_score_adj").write_text("1000")
 
     def resident_bytes(self) -> int:
         return int(_read(Path("/proc/self/statm")).split()[1]) * os.sysconf("SC_PAGE_SIZE")
@@ -90,6 +100,10 @@ class Linux(Portable):
 
     def shared_mappings(self) -> list[Mapping]:
         return shared_mappings()
+
+    def libraries(self) -> set[str]:
+        found = re.findall(rb" r-xp \S+ \S+ \S+ +(/.*)", Path("/proc/self/maps").read_bytes())
+        return {os.fsdecode(each) for each in found}
 
     def threads(self) -> Iterator[tuple[str, bool]]:
         for task in Path("/proc/self/task").iterdir():

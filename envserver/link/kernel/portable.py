@@ -22,7 +22,7 @@ class Mapping(NamedTuple):
 class Portable:
     """It cannot look into a process. So it starts no template, and takes no snapshot."""
 
-    CAN_ADOPT = False
+    CAN_ADOPT = CAN_TELL_OWNERS = False
 
     def usable_cpus(self) -> int:
         return os.cpu_count() or 1
@@ -60,6 +60,10 @@ class Portable:
         """Have a TCP connection break when the other host has not answered for about so long."""
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
 
+    def owners(self, host: str, port: int, peer_port: int) -> set[int]:
+        """The accounts that hold this machine's TCP connections from `host` and `port`."""
+        return set()
+
     # Processes.
 
     def adopt_orphans(self) -> bool:
@@ -68,6 +72,9 @@ class Portable:
 
     def set_process_name(self, name: str) -> None:
         """The one that `top` shows."""
+
+    def die_first(self) -> None:
+        """When the machine runs out of memory, this process is to be killed before its parent."""
 
     def resident_bytes(self) -> int | None:
         return None
@@ -83,6 +90,10 @@ class Portable:
     def shared_mappings(self) -> list[Mapping]:
         """The memory that this process has mapped as shared and writable."""
         return []
+
+    def libraries(self) -> set[str]:
+        """The files whose machine code this process has loaded."""
+        return set()
 
     def threads(self) -> Iterator[tuple[str, bool]]:
         """For each but the main one, its name and whether it sleeps."""

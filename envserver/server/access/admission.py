@@ -1,23 +1,30 @@
-"""Who may connect: tokens, TLS, and where the server may listen without them."""
+"""Who may connect: accounts, tokens, TLS, and where the server may listen without them."""
 
 from __future__ import annotations
 
 import hmac
 import ipaddress
+import os
 import socket
 import ssl
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
+from urllib.parse import unquote
 
 import grpc
 
+from envserver.link.kernel import kernel
 from envserver.server.access.users import UNNAMED, Users
 from envserver.server.access.users_file import User
 
 # Kubernetes probes cannot send a token, and the answer reveals nothing.
 _OPEN_TO_ALL = "/grpc.health.v1.Health/Check"
+_OTHER_ACCOUNT = (
+    "the server has no token, so it admits only its own account; start it with --token-file, "
+    "--users or --insecure"
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,19 @@ class Access:
     client_ca: Path | None = None
     insecure: bool = False
     users: Users | None = None
+
+    @property
+    def is_for_own_account(self) -> bool:
+        return not (self.token or self.users or self.client_ca or self.insecure)
+
+    def admit(self, context: grpc.ServicerContext, port: int) -> User:
+        """Who makes this call to the server's `port`. It ends a call that is not admitted."""
+        if self.is_for_own_account:
+            host, _, peer_port = unquote(context.peer()).partition(":")[2].rpartition(":")
+            owners = kernel.owners(host.strip("[]"), int(peer_port), port)
+            if not (owners and owners <= {os.geteuid(), 0}):
+                context.abort(grpc.StatusCode.UNAUTHENTICATED, _OTHER_ACCOUNT)
+        return self.identify(context.invocation_metadata()) or _deny(context)
 
     def identify(self, metadata: Iterable[Any]) -> User | None:
         """Who makes a call with this metadata, or None if they are not admitted."""
@@ -55,6 +75,11 @@ class Access:
                 f"--host {host} is reachable from other machines, so it needs a token "
                 "(--token-file or --users) and TLS (--tls-cert, --tls-key). To go without, pass "
                 "--insecure"
+            )
+        if self.is_for_own_account and not kernel.CAN_TELL_OWNERS:
+            raise ValueError(
+                "this system cannot tell whose a connection is, so the server needs a token "
+                "(ENVSERVER_TOKEN or --token-file). To admit every account, pass --insecure"
             )
         return literal
 
@@ -108,10 +133,10 @@ class _TokenCheck(grpc.ServerInterceptor):
     ) -> Any:
         if details.method == _OPEN_TO_ALL or self._access.identify(details.invocation_metadata):
             return continuation(details)
-        return grpc.stream_stream_rpc_method_handler(lambda _, context: deny(context))
+        return grpc.stream_stream_rpc_method_handler(lambda _, context: _deny(context))
 
 
-def deny(context: grpc.ServicerContext) -> NoReturn:
+def _deny(context: grpc.ServicerContext) -> NoReturn:
     shown = any(key == "authorization" for key, _ in context.invocation_metadata())
     why = "the token is wrong" if shown else "the server needs a token"
     context.abort(grpc.StatusCode.UNAUTHENTICATED, why)
