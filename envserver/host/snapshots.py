@@ -94,7 +94,12 @@ class Snapshots:
         return snapshot if snapshot and self._may_see(snapshot.user) else None
 
     def take(
-        self, owner: object, workers: Sequence[WorkerProcess], for_clone: bool, results: bytes
+        self,
+        owner: object,
+        workers: Sequence[WorkerProcess],
+        for_clone: bool,
+        results: bytes,
+        require_headroom: Callable[[], None],
     ) -> bytes:
         if not self._children.adopts_orphans:
             raise SnapshotError("snapshots need workers that run on Linux")
@@ -109,10 +114,10 @@ class Snapshots:
             try:
                 snapshot.held.enter_context(self.quota.hold(len(workers)))
                 for worker in workers:
+                    require_headroom()
                     pipe = self._children.keeper_pipe(worker.child)
-                    snapshot.copies.append(
-                        Copy(worker.plan, self._ask_to_fork(worker.control), pipe)
-                    )
+                    control = self._ask_to_fork(worker.control, for_clone=for_clone)
+                    snapshot.copies.append(Copy(worker.plan, control, pipe))
                     worker.post(FORK, _FORK_SECONDS)
                     asked.append(worker)
             except (RefusalError, OSError) as error:
@@ -127,7 +132,7 @@ class Snapshots:
         self._by_key[key := secrets.token_bytes(16)] = snapshot
         return key
 
-    def _ask_to_fork(self, control: socket.socket, **job: str) -> socket.socket:
+    def _ask_to_fork(self, control: socket.socket, **job: object) -> socket.socket:
         """Returns the socket of the copy that is to wait."""
         ours, theirs = control_pair()
         with theirs, contextlib.ExitStack() as on_failure:

@@ -69,17 +69,20 @@ def _fork_on_request(server: socket.socket) -> tuple[Any, Descriptors] | None:
 
 def _fork_for(server: socket.socket) -> bool:
     """True in the child. It forks twice, so that the server adopts it and learns how it ends."""
-    if middle := os.fork():
-        if os.waitpid(middle, 0)[1]:
-            sys.exit("envserver: a template could not fork")
-        return False
+    template = os.getpid()
     try:
-        if (child := os.fork()) == 0:
+        if middle := os.fork():
+            os.waitpid(middle, 0)
+            return False
+        if (answer := os.fork()) == 0:
             return True
-        send_message(server, str(child).encode())
-    except OSError:
-        os._exit(1)
-    os._exit(0)
+    except OSError as error:
+        answer = -(error.errno or 1)
+    with contextlib.suppress(OSError):
+        send_message(server, str(answer).encode())
+    if os.getpid() != template:
+        os._exit(0)
+    return False
 
 
 def _reseed() -> None:

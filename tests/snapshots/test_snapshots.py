@@ -207,6 +207,8 @@ def test_shared_memory_without_a_name_is_each_copys_own(entangled, closing):
         ("native thread", "a running thread"),
         ("database", "a file open for both reading and writing"),
         ("shared memory", "memory that it shares"),
+        ("raw log", "whose buffer Python cannot flush"),
+        ("timer", "a running timer"),
     ],
 )
 def test_state_outside_the_process_is_refused_and_the_session_goes_on(

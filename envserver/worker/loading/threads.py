@@ -16,4 +16,5 @@ def use_threads(count: int) -> None:
         os.environ |= dict.fromkeys(THREAD_VARIABLES, str(count))  # For libraries yet to load.
         threadpoolctl.threadpool_limits(count)
         if torch := sys.modules.get("torch"):
+            torch.set_num_threads(1)  # The first call sizes a pool that no snapshot could end.
             torch.set_num_threads(count)

@@ -21,12 +21,15 @@ from envserver.link.inheritance import Descriptors, receive_job
 from envserver.link.kernel import kernel
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.plan import MARK_VARIABLE
+from envserver.worker import clones
 from envserver.worker.errors import RefusedError
 from envserver.worker.identity import set_mark
 from envserver.worker.keeper import fork_under_keeper
-from envserver.worker.snapshots import outside_state
+from envserver.worker.snapshots import logs, outside_state, threads
 
-_fork_holding_gil = ctypes.PyDLL(None, use_errno=True).fork
+_libc = ctypes.PyDLL(None, use_errno=True)  # Its calls hold the GIL.
+# It runs no `pthread_atfork` handler, such as numba's, which reseeds. glibc has it from 2.34.
+_bare_fork = getattr(_libc, "_Fork", None)
 
 
 class Outcome(NamedTuple):
@@ -39,32 +42,42 @@ class Outcome(NamedTuple):
 class Snapshots:
     def __init__(self, descriptors: Descriptors) -> None:
         self._descriptors = descriptors
-        self._children: set[int] = set()
+        self.children: set[int] = set()  # The copies that wait, of those that it has made itself.
 
-    def take(self) -> Outcome:
+    def take_over(self, children: list[int]) -> None:
+        """Those that this process made before it was recycled."""
+        if children:
+            self.children.update(children)
+            self._collect_children()
+            self._collect()
+
+    def take(self, envs: list[Any]) -> Outcome:
         """Returns in the worker, and later in each copy that is restored or cloned."""
         job, descriptors = self._receive(block=False)
         try:
+            if not _bare_fork and "numba" in sys.modules:
+                raise RefusedError("a copy would reseed numba's generator; it needs glibc 2.34")
+            threads.require_no_threads()
             # A copy, because the handler of SIGCHLD may change the set at any time.
-            outside_state.require_no_helpers(frozenset(self._children))
-            outside_state.require_no_python_threads()
+            outside_state.require_no_helpers(frozenset(self.children))
+            outside_state.require_no_timers()
+            outside_state.require_nothing_of_the_programs(envs)
             shared_memory = outside_state.read_shared_memory()
-            positions = outside_state.read_positions(
-                [*self._descriptors.values(), descriptors["control"]]
-            )
+            files = outside_state.read_files([*self._descriptors.values(), descriptors["control"]])
+            compressed = logs.flush_logs(files.logs, job["for_clone"])
+            if job["for_clone"]:
+                clones.before_cloning()
         except Exception as error:  # Nothing has changed yet, so the worker can go on.
             os.close(descriptors["control"])
             if isinstance(error, RefusedError):
                 raise
             raise RefusedError(f"the worker cannot be checked for a snapshot: {error}") from None
-        for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(Exception):  # Or each copy would print what is held back.
-                stream.flush()
         if pid := self._leave_copy(os.environ[MARK_VARIABLE], job, descriptors["control"]):
-            outside_state.require_no_threads()
             return Outcome(pb.Forked(pid=pid), {})
         outcome = self._wait()
-        outside_state.reopen_at(positions)
+        clones.stay_in_family()
+        logs.discard_writes(compressed)
+        outside_state.reopen_at(files.positions)
         outside_state.map_again(shared_memory)
         kernel.set_process_name("env-worker")
         return outcome
@@ -109,7 +122,7 @@ class Snapshots:
             if pid := self._fork():
                 with contextlib.suppress(OSError):
                     os.setpgid(pid, pid)
-                self._children.add(pid)
+                self.children.add(pid)
             else:
                 mark = job["waiting_mark"]
                 os.dup2(control, self._descriptors["control"], inheritable=False)
@@ -137,10 +150,10 @@ class Snapshots:
 
         They exist to clean up after other threads, and a worker that has any is refused.
         """
-        if (pid := _fork_holding_gil()) < 0:
+        if (pid := (_bare_fork or _libc.fork)()) < 0:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         if pid == 0:
-            self._children.clear()
+            self.children.clear()
         return int(pid)
 
     def _collect_children(self) -> None:
@@ -150,11 +163,11 @@ class Snapshots:
             signal.siginterrupt(signal.SIGCHLD, False)
 
     def _collect(self, *signal_arguments: Any) -> None:
-        for pid in [*self._children]:
+        for pid in [*self.children]:
             with contextlib.suppress(ChildProcessError):
                 if not os.waitpid(pid, os.WNOHANG)[0]:
                     continue
-            self._children.discard(pid)
+            self.children.discard(pid)
 
 
 def _has_data(control: socket.socket) -> bool:

@@ -5,48 +5,59 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import fcntl
+import gc
 import mmap
 import os
 import re
+import signal
 import socket
 import stat
-import threading
-import time
+import sys
+import types
 from collections.abc import Collection
+from multiprocessing.connection import Connection
+from multiprocessing.managers import BaseProxy
+from multiprocessing.synchronize import SemLock
+from typing import Any, NamedTuple
 
 from envserver.link.kernel import kernel
+from envserver.link.kernel.portable import Mapping
 from envserver.worker.errors import RefusedError
 
-# They hold nothing of a simulation: pygame's sound and timers, and an allocator's housekeeping.
-_HARMLESS_THREADS = ("SDL", "jemalloc_bg")
 _HARMLESS_DEVICES = re.compile(r"/dev/(null|zero|u?random|tty|pts/)")
 _GPU_DEVICES = re.compile(r"/dev/(nvidia|dri/|kfd|dxg)")
 _ANONYMOUS = b"/dev/zero (deleted)"
 _MAP_FIXED = 0x10
 _MESA = re.compile(r"llvmpipe|:disk\$|mesa_shader_cache")
 _MESA_HINT = "; set LP_NUM_THREADS=0 and MESA_SHADER_CACHE_DISABLE=true, or render later"
+_NUMBA_HINT = "; numba makes such a lock for parallel=True, so leave that out"
+_CODE = (type, types.ModuleType, types.FrameType)
+_SHARED = (socket.socket, Connection, BaseProxy, SemLock, mmap.mmap)
 
 _strangers: set[int] = set()  # Processes known not to be helpers.
-_inherited: set[object] = set()  # Descriptors, mappings and threads that are the program's.
+inherited: set[object] = set()  # Descriptors, mappings and threads that are the program's.
 
 
 def note_inheritance() -> None:
     """For a drop-in vector's worker, before it makes an environment."""
-    _inherited.update(kernel.descriptors().items(), kernel.shared_mappings())
-    _inherited.update(name for name, _ in kernel.threads())
+    inherited.update(kernel.descriptors().items(), kernel.shared_mappings())
+    inherited.update(name for name, _ in kernel.threads())
 
 
 def refusal(what: str) -> RefusedError:
     what += _MESA_HINT if _MESA.search(what) else ""
+    what += _NUMBA_HINT if "/sem." in what and "numba" in sys.modules else ""
     return RefusedError(f"a snapshot copies one process's memory, but the environment has {what}")
 
 
-def read_positions(own: Collection[int]) -> dict[int, int]:
-    """Of the files that are open for reading, by descriptor. Refuses whatever a copy would spoil.
+class Files(NamedTuple):
+    positions: dict[int, int]  # Of those that are open for reading, by descriptor.
+    logs: dict[int, str]  # The names of those open for writing alone. Each copy may add to them.
 
-    A file that is open for writing alone is a log, to which each copy may go on adding.
-    """
-    positions = {}
+
+def read_files(own: Collection[int]) -> Files:
+    """Refuses any descriptor that a copy is not known to go on with exactly."""
+    positions, logs = {}, {}
     outputs = {_identity(each) for each in (0, 1, 2)}
     for descriptor, name in kernel.descriptors().items():
         if descriptor in own or _identity(descriptor) in outputs:
@@ -55,8 +66,8 @@ def read_positions(own: Collection[int]) -> dict[int, int]:
             continue
         kind = stat.S_IFMT(os.fstat(descriptor).st_mode)
         mode = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
-        is_read = kind == stat.S_IFREG and mode == os.O_RDONLY
-        if (descriptor, name) in _inherited and not is_read:
+        is_read = kind in (stat.S_IFREG, stat.S_IFDIR) and mode == os.O_RDONLY
+        if (descriptor, name) in inherited and not is_read:
             continue
         if kind == stat.S_IFSOCK and _leads_to_kernel(descriptor):
             continue
@@ -68,9 +79,11 @@ def read_positions(own: Collection[int]) -> dict[int, int]:
             raise refusal(f"a file open for both reading and writing ({name})")
         if is_read:
             positions[descriptor] = os.lseek(descriptor, 0, os.SEEK_CUR)
-        elif kind not in (stat.S_IFREG, stat.S_IFDIR) and not _HARMLESS_DEVICES.match(name):
+        elif kind == stat.S_IFREG:
+            logs[descriptor] = name
+        elif not _HARMLESS_DEVICES.match(name):
             raise refusal(f"{name} open")
-    return positions
+    return Files(positions, logs)
 
 
 def _leads_to_kernel(descriptor: int) -> bool:
@@ -102,7 +115,7 @@ def read_shared_memory() -> dict[int, bytes]:
     Only a helper process could share that, and there is none. Any other shared memory is refused.
     """
     contents = {}
-    for start, end, name in (each for each in kernel.shared_mappings() if each not in _inherited):
+    for start, end, name in (each for each in kernel.shared_mappings() if each not in inherited):
         if name == _ANONYMOUS:
             contents[start] = ctypes.string_at(start, end - start)
         elif not name.startswith(b"/memfd:envserver "):
@@ -137,22 +150,32 @@ def require_no_helpers(snapshots: frozenset[int]) -> None:
             _strangers.add(pid)
 
 
-def require_no_python_threads() -> None:
-    if others := [
-        each.name for each in threading.enumerate() if each is not threading.main_thread()
-    ]:
-        raise refusal(f"a running thread ({others[0]})")
+def require_no_timers() -> None:
+    timers = (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)
+    if any(signal.getitimer(each)[0] for each in timers):
+        raise refusal(
+            "a running timer; cancel it, as with signal.alarm(0), at the end of each step"
+        )
 
 
-def require_no_threads() -> None:
-    """Call it after a fork, at which a BLAS pool ends. Its threads take a moment to go."""
-    deadline = time.monotonic() + 0.1
-    while name := _other_thread():
-        if time.monotonic() > deadline:
-            raise refusal(f"a running thread ({name})")
-        time.sleep(0.0002)
+def require_nothing_of_the_programs(envs: list[Any]) -> None:
+    """A drop-in's worker inherits much that is none of its environments'. So it follows theirs."""
+    seen, found = set(), [*envs] * bool(inherited)
+    while found:
+        if id(each := found.pop()) in seen or issubclass(type(each), _CODE):
+            continue
+        seen.add(id(each))
+        if issubclass(type(each), _SHARED) and not _is_workers_own(each):
+            raise refusal(f"a {type(each).__name__} that it shares with the program")
+        is_function = type(each) is types.FunctionType
+        found += (each.__closure__ or ()) if is_function else gc.get_referents(each)
 
 
-def _other_thread() -> str | None:
-    names = (name for name, _ in kernel.threads() if name not in _inherited)
-    return next((name for name in names if not name.startswith(_HARMLESS_THREADS)), None)
+def _is_workers_own(shared: Any) -> bool:
+    """Memory that the worker has mapped itself is for `read_shared_memory` to judge."""
+    if not isinstance(shared, mmap.mmap):
+        return False
+    with contextlib.suppress(TypeError, ValueError):  # It is read-only, or closed.
+        start = ctypes.addressof(ctypes.c_char.from_buffer(shared))
+        return not any(each.start == start for each in inherited if isinstance(each, Mapping))
+    return True
