@@ -106,7 +106,7 @@ def seconds(text: str) -> float:
 def access_from(flags: argparse.Namespace, server: Addresses | None) -> Request:
     files = (flags.tls_ca, flags.tls_cert, flags.tls_key)
     try:
-        token = read_token(flags.token_file)
+        token = flags.token_file and read_token(flags.token_file)
     except ValueError as error:
         raise RefusedError(str(error)) from None
     return Request(

@@ -32,7 +32,7 @@ def _describe(address: str, server: pb.Server | RemoteError) -> str:
     lines = [
         f"envserver {server.release} at {address}",
         f"protocol version {server.protocol_version}, {server.cpus} cores",
-        f"the server runs {server.core or 'pure Python'}, and this client {describe_core()}",
+        f"its workers run {server.core}, and this client {describe_core()}",
         ", ".join(f"{each.used} of {each.limit} {name}" for name, each in usage.items()),
     ]
     for environment in server.environments:

@@ -13,7 +13,7 @@ from typing import Any
 from agentclient.cli.flags import add_ray_flags, add_target_flags, add_worker_flags, request_from
 from agentclient.errors import RunError
 from agentclient.learn.collecting.infos import InfoReader
-from agentclient.learn.inference.evaluation import describe_evaluation, evaluate, open_env
+from agentclient.learn.inference.evaluation import Env, EvaluatedEnv, describe_evaluation, evaluate
 from agentclient.learn.inference.trained_policy import read_policy
 from agentclient.learn.runs import directory
 from agentclient.learn.runs.comparison import draw_comparison, read_curve
@@ -160,7 +160,7 @@ def eval(parser: Parser, arguments: list[str]) -> None:
     with find_target(request_from(flags), config) as target:
         if mismatch := config.mismatch(target.environment):
             print(f"Note: {mismatch}")
-        env = open_env(target, "rgb_array" if flags.video else None)
+        env: Env = EvaluatedEnv(target, "rgb_array" if flags.video else None)
         try:
             if flags.record:
                 from agentclient.learn.inference.datasets import Dataset  # It needs an extra.
@@ -178,7 +178,8 @@ def eval(parser: Parser, arguments: list[str]) -> None:
     if flags.video:
         print(f"Video: {flags.video}")
     if flags.record:
-        dataset.save(target.registered_id, settings.algo)
+        failed_seeds = [each["seed"] for each in result.get("failed", ())]
+        dataset.save(target.registered_id, settings.algo, failed_seeds)
         print(f"Dataset: {dataset.path}")
 
 

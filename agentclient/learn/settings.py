@@ -79,7 +79,7 @@ class Settings(Strict):
     init: Literal["orthogonal", "uniform"] = Field("orthogonal", description="how weights start")
     log_std: float = Field(0.0, description="a Gaussian policy's first log standard deviation")
 
-    device: str = Field("auto", description="cpu, cuda, cuda:N, or auto for CUDA if there is one")
+    device: str = Field("auto", description="cpu, cuda, cuda:N, or auto, which gives images a GPU")
     threads: int = Field(1, ge=0, le=1024, description="torch's CPU threads; 0 for torch's choice")
     checkpoint_seconds: Positive = Field(60.0, description="time between checkpoints")
     eval_every: int = Field(

@@ -1,6 +1,7 @@
 // The commands of agentclient-cpp, once their flags are parsed.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -43,7 +44,9 @@ class Evaluator {
   Evaluator(Target target, std::int64_t seed);
 
   agentclient::VectorEnv& open();
-  Evaluation evaluate(agent::Agent& agent);
+  // An environment's failure costs that episode. `on_failure` may throw, or add to the warning.
+  using OnFailure = std::function<std::string(const agentclient::EnvError&)>;
+  Evaluation evaluate(agent::Agent& agent, const OnFailure& on_failure = {});
 
  private:
   Target target_;

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <cmath>
@@ -13,6 +14,7 @@ namespace {
 
 // For an environment without a time limit, where a policy could stand still.
 constexpr std::int64_t kMaxSteps = 30'000;
+constexpr std::int64_t kMostFailures = 10;  // Before any episode has ended.
 
 Episode play(agentclient::VectorEnv& env, agent::Agent& agent, std::int64_t seed,
              InfoReader& reader) {
@@ -66,24 +68,27 @@ agentclient::VectorEnv& Evaluator::open() {
                       target_.options);
 }
 
-Evaluation Evaluator::evaluate(agent::Agent& agent) {
+Evaluation Evaluator::evaluate(agent::Agent& agent, const OnFailure& on_failure) {
   const agent::Settings& settings = agent.settings();
   InfoReader reader(settings.log_info);
   std::vector<Episode> episodes;
   agent.seed_predictions(seed_);
-  try {
-    while (std::ssize(episodes) < settings.eval_episodes)
-      episodes.push_back(play(open(), agent, seed_ + std::ssize(episodes), reader));
-  } catch (const agentclient::RemoteError&) {
-    env_.reset();  // The next one starts afresh.
-    throw;
+  std::vector<Evaluation::Failure> failed;
+  const std::int64_t most_failures = std::min<std::int64_t>(settings.eval_episodes, kMostFailures);
+  for (std::int64_t seed = seed_; seed < seed_ + settings.eval_episodes; ++seed) {
+    try {
+      episodes.push_back(play(open(), agent, seed, reader));
+    } catch (const agentclient::RemoteError& error) {
+      env_.reset();  // The next one starts afresh.
+      const auto* own = dynamic_cast<const agentclient::EnvError*>(&error);
+      failed.push_back({seed, error.what()});
+      if (!own || (episodes.empty() && std::ssize(failed) == most_failures)) throw;
+      spdlog::warn("no return for the seed {}: {}{}", seed, error.what(),
+                   on_failure ? on_failure(*own) : "");
+    }
   }
-  Evaluation result{settings.eval_episodes,
-                    0,
-                    0,
-                    HUGE_VAL,
-                    -HUGE_VAL,
-                    info_means(settings.log_info.size(), episodes)};
+  const InfoValues means = info_means(settings.log_info.size(), episodes);
+  Evaluation result{std::ssize(episodes), 0, 0, HUGE_VAL, -HUGE_VAL, means, failed};
   const auto count = static_cast<double>(episodes.size());
   for (const Episode& each : episodes) {
     result.mean_return += each.total_reward;
@@ -99,9 +104,11 @@ Evaluation Evaluator::evaluate(agent::Agent& agent) {
 }
 
 std::string describe(const Evaluation& result, const std::vector<std::string>& info_keys) {
-  return fmt::format("mean return {:.1f} ± {:.1f} over {} episodes (min {:.1f}, max {:.1f}){}",
+  std::string failures = result.failed.empty() ? "" : ", failed seeds";
+  for (const auto& each : result.failed) failures += fmt::format(" {}", each.seed);
+  return fmt::format("mean return {:.1f} ± {:.1f} over {} episodes (min {:.1f}, max {:.1f}){}{}",
                      result.mean_return, result.std_return, result.episodes, result.min_return,
-                     result.max_return, describe_means(info_keys, result.info, ", "));
+                     result.max_return, describe_means(info_keys, result.info, ", "), failures);
 }
 
 void eval(Target target, const EvalFlags& flags) {

@@ -50,11 +50,11 @@ InfoValues InfoReader::read(const Value& info) {
 InfoValues info_means(std::size_t keys, std::span<const Episode> episodes) {
   InfoValues means(keys);
   for (std::size_t key = 0; key < keys; ++key) {
-    double sum = 0, count = 0;
+    long double sum = 0, count = 0;  // The sum may be too large for a double.
     for (const Episode& episode : episodes) {
       if (const auto value = episode.info[key]) sum += *value, ++count;
     }
-    if (count > 0) means[key] = sum / count;
+    if (count > 0) means[key] = static_cast<double>(sum / count);
   }
   return means;
 }

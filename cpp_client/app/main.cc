@@ -30,7 +30,6 @@ void add_target(CLI::App& command, Target& target, AccessFlags& access) {
           "--server", target.addresses,
           "HOST:PORT of an envserver, @FILE of addresses, or @DIR of announcements; may repeat")
       ->allow_extra_args(false)
-      ->envname("ENVSERVER_ADDRESS")
       ->capture_default_str();
   command.add_option("--servers", target.options.servers, "wait until this many answer")
       ->check(CLI::PositiveNumber);
@@ -120,7 +119,8 @@ int run(int argc, char** argv) {
       "  envserver --env CartPole-v1 &\n"
       "  agentclient-cpp train --out runs/first\n"
       "  agentclient-cpp eval runs/first");
-  Target target{{"127.0.0.1:50051"}, {}, {}};
+  const char* address = std::getenv("ENVSERVER_ADDRESS");
+  Target target{{address && *address ? address : "127.0.0.1:50051"}, {}, {}};
   target.options.on_notice = [](const std::string& news) { spdlog::warn("{}", news); };
   AccessFlags access;
 

@@ -100,6 +100,12 @@ bool read_whole_line(std::istream& file, std::string& line) {
   return true;
 }
 
+// A spreadsheet may quote any cell. None of ours holds a comma or a quote.
+std::string unquoted(std::string line) {
+  std::erase_if(line, [](char each) { return each == '"' || each == '\r'; });
+  return line;
+}
+
 }  // namespace
 
 Config run_config(const fs::path& run) { return config_beside(run, find_checkpoint(run)); }
@@ -147,7 +153,7 @@ std::vector<Episode> episodes_to_resume(const fs::path& run, const agent::Counte
   std::ifstream file(name);
   if (!file) throw RunError("cannot read " + name);
   std::string line;
-  if (read_whole_line(file, line) && !line.ends_with(episodes_header(info_keys)))
+  if (read_whole_line(file, line) && !is_header(unquoted(line), episodes_header(info_keys)))
     throw damaged("its columns are not " + episodes_header(info_keys));
   std::vector<Episode> episodes;
   while (std::ssize(episodes) < counters.episodes && read_whole_line(file, line)) {
@@ -170,6 +176,35 @@ std::vector<Episode> episodes_to_resume(const fs::path& run, const agent::Counte
         (run / kCheckpoint).string(), name, counters.steps, episodes.back().step));
   }
   return episodes;
+}
+
+std::string evaluations_to_resume(const fs::path& run, std::int64_t steps,
+                                  const std::vector<std::string>& info_keys) {
+  const std::string name = (run / kEvaluations).string(), header = evaluations_header(info_keys);
+  if (!fs::exists(name)) return "";
+  const auto damaged = [&](const std::string& how) {
+    return RunError(fmt::format(
+        "{} is damaged: {}. Restore it, or delete it to go on without the earlier evaluations",
+        name, how));
+  };
+  std::ifstream file(name);
+  std::string line, rows;
+  if (!std::getline(file, line) || !is_header(unquoted(line), header))
+    throw damaged("its first line is not " + header);
+  const auto commas = std::ranges::count(header, ',');
+  for (int number = 2; std::getline(file, line); ++number) {
+    line = unquoted(line);
+    if (line.find_first_not_of(',') == std::string::npos) continue;
+    std::int64_t step = 0;
+    InfoValues values(commas);
+    Cells row(line);
+    if (std::ranges::count(line, ',') != commas || !row.read(step) ||
+        !std::ranges::all_of(values, [&](auto& value) { return row.read(value); })) {
+      throw damaged(fmt::format("row {} is no evaluation", number));
+    }
+    if (step <= steps) rows += line + '\n';
+  }
+  return rows;
 }
 
 bool has_ended(const fs::path& run, const agent::Counters& counters) {

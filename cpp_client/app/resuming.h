@@ -13,6 +13,9 @@ Config config_to_resume(const fs::path& run, const Value::Map& chosen);
 // Those up to the checkpoint.
 std::vector<Episode> episodes_to_resume(const fs::path& run, const agent::Counters& counters,
                                         const std::vector<std::string>& info_keys);
+// Likewise, as the text of their rows.
+std::string evaluations_to_resume(const fs::path& run, std::int64_t steps,
+                                  const std::vector<std::string>& info_keys);
 // Whether the learner that saved the checkpoint also wrote all that a finished run has.
 bool has_ended(const fs::path& run, const agent::Counters& counters);
 // The file that has the run's newest weights.

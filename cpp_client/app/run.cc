@@ -21,11 +21,22 @@ namespace {
 using agent::RunError;
 using nlohmann::json;
 
+// A spreadsheet may start a cell after a semicolon or a space, and would run a formula there.
+std::string as_text(const std::string& names) {
+  std::string text;
+  for (const char each : names) {
+    const bool starts_cell = text.ends_with(';') || text.ends_with(' ');
+    if (starts_cell && std::string_view("=+@-").find(each) != std::string::npos) text += '\'';
+    text += each;
+  }
+  return text;
+}
+
 std::string header(const std::vector<std::string>& columns, const std::vector<std::string>& keys) {
   std::string line = fmt::format("{}", fmt::join(columns, ","));
   for (const std::string& key : keys)
     line += (std::ranges::count(columns, key) ? ",info." : ",") + key;
-  return line;
+  return as_text(line);
 }
 
 // The cells hold numbers only, so that no text of an environment's can reach a spreadsheet.
@@ -72,6 +83,14 @@ std::string episodes_header(const std::vector<std::string>& info_keys) {
   return header({"step", "env", "return", "length"}, info_keys);
 }
 
+std::string evaluations_header(const std::vector<std::string>& info_keys) {
+  return header({"step", "mean_return", "std_return", "min_return", "max_return"}, info_keys);
+}
+
+bool is_header(const std::string& line, const std::string& header) {
+  return as_text(line.starts_with("\xEF\xBB\xBF") ? line.substr(3) : line) == header;
+}
+
 fs::path new_directory(std::string env_name, const std::string& algo) {
   std::ranges::replace_if(
       env_name, [](unsigned char c) { return !std::isalnum(c) && c != '-'; }, '_');
@@ -95,35 +114,35 @@ Run::Run(fs::path directory) : path(std::move(directory)) {
 
 Run::~Run() { close(lock_); }
 
-void Run::begin(const agent::Agent& agent, const agentclient::Environment& environment,
-                std::vector<Episode> episodes) {
-  const Saving saving;
-  config_ = format_config(agent.settings(), environment);
-  algo_ = agent.settings().algo;
+void Run::describe(const agent::Settings& settings, const agentclient::Environment& environment) {
+  config_ = format_config(settings, environment);
+  algo_ = settings.algo;
   env_name_ = environment.name;
-  info_keys_ = agent.settings().log_info;
-  episodes_ = std::move(episodes);
-  counters.episodes = std::ssize(episodes_);
-  fs::remove(path / kSummary);  // It tells how the run ended, which is now open.
-  agent.save_checkpoint(path / kCheckpoint, counters, config_);
-  saved_steps = counters.steps;
-  agent::write_atomically(path / kConfig, config_);
-  agent::write_atomically(path / kEpisodes, episodes_header(info_keys_) + '\n' + rows(episodes_));
-  agent.save_policy(path / kPolicy, {.steps = counters.steps});
-  read_evaluations();
+  info_keys_ = settings.log_info;
+  evaluations_ = evaluations_header(info_keys_) + '\n';
 }
 
-void Run::read_evaluations() {
-  evaluations_ =
-      header({"step", "mean_return", "std_return", "min_return", "max_return"}, info_keys_) + '\n';
-  if (std::ifstream file(path / kEvaluations); file) {
-    for (std::string line; std::getline(file, line);) {
-      std::int64_t step = -1;
-      std::from_chars(line.data(), line.data() + line.size(), step);
-      if (step >= 0 && step <= counters.steps) evaluations_ += line + '\n';
-    }
-    agent::write_atomically(path / kEvaluations, evaluations_);
-  }
+void Run::begin(const agent::Agent& agent) {
+  const Saving saving;
+  agent.save_checkpoint(path / kCheckpoint, counters, config_);
+  reopen();
+  agent.save_policy(path / kPolicy, {.steps = 0});
+}
+
+void Run::reopen() {
+  if (std::exchange(is_open, true)) return;
+  const Saving saving;
+  fs::remove(path / kSummary);  // It tells how the run ended, which is now open.
+  agent::write_atomically(path / kConfig, config_);
+  agent::write_atomically(path / kEpisodes, episodes_header(info_keys_) + '\n' + rows(episodes_));
+  if (fs::exists(path / kEvaluations)) agent::write_atomically(path / kEvaluations, evaluations_);
+}
+
+void Run::resume(std::vector<Episode> episodes, const std::string& evaluations) {
+  episodes_ = std::move(episodes);
+  counters.episodes = std::ssize(episodes_);
+  saved_steps = counters.steps;
+  evaluations_ += evaluations;
   try {
     const agent::About about =
         fs::exists(path / kBest) ? agent::read_about(path / kBest) : agent::About();
@@ -148,9 +167,9 @@ std::span<const Episode> Run::recent() const {
 
 std::optional<double> Run::mean_return() const {
   if (episodes_.empty()) return {};
-  double sum = 0;
+  long double sum = 0;
   for (const Episode& episode : recent()) sum += episode.total_reward;
-  return sum / static_cast<double>(recent().size());
+  return static_cast<double>(sum / recent().size());
 }
 
 InfoValues Run::info() const { return info_means(info_keys_.size(), recent()); }
@@ -178,6 +197,7 @@ bool Run::add_evaluation(const Evaluation& result, const agent::Agent& agent) {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Evaluation, episodes, mean_return, std_return, min_return,
                                    max_return)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Evaluation::Failure, seed, cause)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Run::Best, steps, mean_return)
 
 void Run::summarize(const std::string& stopped_by,
@@ -198,7 +218,10 @@ void Run::summarize(const std::string& stopped_by,
                   {"info", by_key(info_keys_, info())},
                   {"best", or_null(best)}};
   if (evaluation) summary["evaluation"]["info"] = by_key(info_keys_, evaluation->info);
-  agent::write_atomically(path / kSummary, summary.dump(2) + '\n');
+  if (evaluation && !evaluation->failed.empty())
+    summary["evaluation"]["failed"] = evaluation->failed;
+  agent::write_atomically(path / kSummary,
+                          summary.dump(2, ' ', false, json::error_handler_t::replace) + '\n');
 }
 
 }  // namespace app

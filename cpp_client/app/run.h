@@ -23,13 +23,21 @@ inline constexpr const char *kConfig = "config.toml", *kPolicy = "policy.safeten
 void check_unused(const fs::path& path);
 fs::path new_directory(std::string env_name, const std::string& algo);
 
-// The first line of episodes.csv.
+// The first lines of episodes.csv and evaluations.csv.
 std::string episodes_header(const std::vector<std::string>& info_keys);
+std::string evaluations_header(const std::vector<std::string>& info_keys);
+bool is_header(const std::string& line, const std::string& header);
 
 struct Evaluation {
-  std::int64_t episodes;
+  struct Failure {
+    std::int64_t seed;
+    std::string cause;
+  };
+
+  std::int64_t episodes;  // Without those that failed.
   double mean_return, std_return, min_return, max_return;
   InfoValues info;
+  std::vector<Failure> failed;
 };
 
 // Holds a lock that keeps a second learner out of the directory.
@@ -39,9 +47,13 @@ class Run {
   Run(const Run&) = delete;
   ~Run();
 
-  // Writes every file. `episodes` are those so far, so any after a checkpoint are forgotten.
-  void begin(const agent::Agent& agent, const agentclient::Environment& environment,
-             std::vector<Episode> episodes);
+  // Before any of the others.
+  void describe(const agent::Settings& settings, const agentclient::Environment& environment);
+  void begin(const agent::Agent& agent);
+  // It changes no file. The episodes and the rows of evaluations are those up to the checkpoint.
+  void resume(std::vector<Episode> episodes, const std::string& evaluations);
+  // A resumed run does so after its first update, so that one that fails changes nothing.
+  void reopen();
   void add_episodes(const std::vector<Episode>& episodes);
   // Of the last 100 episodes.
   std::optional<double> mean_return() const;
@@ -57,6 +69,7 @@ class Run {
   };
 
   const fs::path path;
+  bool is_open = false;  // Until then, the files are as the last learner left them.
   agent::Counters counters;
   std::int64_t saved_steps = 0;  // As the checkpoint has them.
   std::optional<Best> best;
@@ -64,7 +77,6 @@ class Run {
   int workers = 0;
 
  private:
-  void read_evaluations();
   std::span<const Episode> recent() const;
 
   int lock_;

@@ -33,11 +33,19 @@ std::string Tracebacks::keep(const std::exception& error) {
   if (text.empty() || seen_.size() >= kMostTracebacks ||
       !seen_.insert(traceback_identity(text)).second)
     return "";
-  std::ostringstream kept;  // From before the run was resumed.
-  kept << std::ifstream(file_).rdbuf();
-  if (kept.view().find(text) == std::string::npos)
-    std::ofstream(file_, std::ios::app) << error.what() << '\n' << text << "\n\n";
+  unwritten_.emplace_back(error.what(), text);
+  write();
   return '\n' + text;
+}
+
+void Tracebacks::write() {
+  if (!may_write_) return;
+  for (const auto& [cause, text] : std::exchange(unwritten_, {})) {
+    std::ostringstream kept;  // From before the run was resumed.
+    kept << std::ifstream(file_).rdbuf();
+    if (kept.view().find(text) == std::string::npos)
+      std::ofstream(file_, std::ios::app) << cause << '\n' << text << "\n\n";
+  }
 }
 
 }  // namespace app

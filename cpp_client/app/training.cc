@@ -30,7 +30,13 @@ Config read_choices(const TrainFlags& flags, std::optional<Run>& run) {
   agent::Settings().apply(flags.settings);
   if (flags.resume.empty()) {
     if (!flags.out.empty()) check_unused(flags.out);
-    return flags.config.empty() ? Config() : read_config(flags.config);
+    if (flags.config.empty()) return {};
+    Config config = read_config(flags.config);
+    if (config.settings.empty() && config.environment.is_null()) {
+      throw RunError(flags.config +
+                     " holds no setting; to train with the defaults, leave out --config");
+    }
+    return config;
   }
   if (!fs::is_directory(flags.resume)) throw RunError(flags.resume + " is not a run directory");
   return config_to_resume(run.emplace(flags.resume).path, flags.settings);
@@ -67,13 +73,15 @@ void show(const Run& run, const agent::Settings& settings) {
 }
 
 // A run that has all its steps is resumed only to write the files that it still lacks.
-std::vector<Episode> restore(Run& run, agent::Agent& agent) {
+void restore(Run& run, agent::Agent& agent) {
   run.counters = agent.load_checkpoint(run.path / kCheckpoint);
   if (run.counters.steps >= agent.settings().steps && has_ended(run.path, run.counters)) {
     throw RunError(fmt::format("{} has done {} steps; give more --steps to go on",
                                run.path.string(), run.counters.steps));
   }
-  return episodes_to_resume(run.path, run.counters, agent.settings().log_info);
+  const std::vector<std::string>& keys = agent.settings().log_info;
+  run.resume(episodes_to_resume(run.path, run.counters, keys),
+             evaluations_to_resume(run.path, run.counters.steps, keys));
 }
 
 struct Training {
@@ -88,7 +96,7 @@ struct Training {
     using Clock = std::chrono::steady_clock;
     const agent::Settings& settings = agent.settings();
     agent::Counters& now = run.counters;
-    if (now.steps >= settings.steps) return "steps";
+    if (now.steps >= settings.steps) return run.reopen(), "steps";
     Collector collector(envs, agent, env_seed(settings.seed, 1 + now.steps), now.steps);
     auto counted_until = Clock::now();
     for (double shown_at = -kLineSeconds, saved_at = now.seconds;;) {
@@ -122,9 +130,11 @@ struct Training {
       const std::vector<Episode> episodes = collector.collect();
       agent.learn(1 - static_cast<double>(run.counters.steps) /
                           static_cast<double>(agent.settings().steps));
+      run.reopen();
       run.add_episodes(episodes);
     } catch (const MasksLost&) {
       if (!restarts) throw;
+      run.reopen();
       collector.restart();  // The other workers' masks went with it. A reset restarts the dead one.
     }
   }
@@ -133,7 +143,10 @@ struct Training {
   std::optional<Evaluation> evaluate(const std::string& when) {
     const agent::Settings& settings = agent.settings();
     try {
-      const Evaluation result = evaluator.evaluate(agent);
+      const Evaluation result = evaluator.evaluate(agent, [&](const agentclient::EnvError& error) {
+        if (!restarts) throw error;
+        return tracebacks.keep(error);
+      });
       const bool is_best =
           (settings.eval_every > 0 || run.best) && run.add_evaluation(result, agent);
       if (when.empty() && run.best && !is_best) {
@@ -164,8 +177,8 @@ struct Training {
       stopped_by = loop(envs);
     } catch (const std::exception& error) {
       const Saving saving;
-      if (!dynamic_cast<const agent::DivergedError*>(&error)) run.save(agent);
-      run.summarize(stop_requested ? "interrupt" : "error", {});
+      if (run.is_open && !dynamic_cast<const agent::DivergedError*>(&error)) run.save(agent);
+      if (run.is_open) run.summarize(stop_requested ? "interrupt" : "error", {});
       fmt::print("{} at step {}. Continue with --resume {}\n",
                  run.saved_steps == run.counters.steps ? "Stopped" : "The last checkpoint is",
                  run.saved_steps, run.path.string());
@@ -216,12 +229,16 @@ void train(Target target, const TrainFlags& flags) {
       claimed ? *claimed
               : claimed.emplace(flags.out.empty() ? new_directory(environment.name, settings.algo)
                                                   : fs::path(flags.out));
-  if (flags.resume.empty()) check_unused(run.path);
-  run.begin(agent, environment,
-            flags.resume.empty() ? std::vector<Episode>() : restore(run, agent));
+  run.describe(agent.settings(), environment);
+  if (flags.resume.empty()) {
+    check_unused(run.path);
+    run.begin(agent);
+  } else {
+    restore(run, agent);
+  }
   fmt::print("Run directory: {}\n", run.path.string());
 
-  Tracebacks tracebacks(run.path / kTracebacks);
+  Tracebacks tracebacks(run.path / kTracebacks, run.is_open);
   on_restart = [&](const agentclient::EnvError& error) {
     spdlog::warn("{}; restarting its worker{}", error.what(), tracebacks.keep(error));
     ++run.counters.restarts;

@@ -19,11 +19,13 @@ OFFERS = {
 
 
 @pytest.fixture(scope="session")
-def tasks():
+def tasks(folder):
     flags = []
     for name, (task, *pairs) in OFFERS.items():
         flags += [f"--env={name}={ROOT}/tests/learn/tasks.py:{task}"]
         flags += [f"--env-kwarg={pair}" for pair in pairs]
+    flags += [f"--env=brittle={ROOT}/tests/learn/tasks.py:Brittle"]
+    flags += [f"--env-kwarg=broken={folder / 'broken'}"]
     flags += [f"--env=corridor={ROOT}/tests/learn/tasks.py:Corridor", "--env-kwarg=pay=10"]
     flags += [f"--allow-kwarg={name}" for name in ("length", "width", "name")]
     with Server(*flags) as started:

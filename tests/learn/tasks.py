@@ -1,5 +1,7 @@
 """Tasks of the kind that users bring: with masks, success flags and bugs."""
 
+import os
+
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -129,3 +131,19 @@ class TwoAims(Throttle):
     def step(self, action):
         observation, _, *rest = super().step(action)
         return observation, np.ones(2, np.float32), *rest
+
+
+class Brittle(Throttle):
+    """Its process dies in its third episode, or in any if the file `broken` exists."""
+
+    _episodes = 0
+
+    def __init__(self, broken=""):
+        self._broken = broken
+
+    def step(self, action):
+        observation, _, ended, truncated, _ = super().step(action)
+        self._episodes += ended
+        if self._episodes == 3 or os.path.exists(self._broken):  # noqa: PTH110
+            raise RuntimeError("it has broken") if self._episodes < 3 else SystemExit(3)
+        return observation, 1.0, ended, truncated, {"nearest": 1e308, "a;=1+1": 1}

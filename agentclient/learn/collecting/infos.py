@@ -73,10 +73,15 @@ def info_means(keys: Sequence[str], episodes: Iterable[InfoValues]) -> dict[str,
         for column, value in zip(columns, values, strict=True):
             if value is not None:
                 column.append(value)
-    return {
-        key: sum(column) / len(column) if column else None
-        for key, column in zip(keys, columns, strict=True)
-    }
+    return {key: mean_of(column) for key, column in zip(keys, columns, strict=True)}
+
+
+def mean_of(values: Sequence[float]) -> float | None:
+    """Their sum may be too large for a float."""
+    if not values:
+        return None
+    total = sum(values)
+    return total / len(values) if math.isfinite(total) else sum(v / len(values) for v in values)
 
 
 def describe_means(means: Mapping[str, float | None]) -> list[str]:

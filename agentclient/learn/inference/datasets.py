@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shutil
 import warnings
+from collections.abc import Collection
 from typing import Any
 
 import gymnasium
@@ -48,11 +49,11 @@ class Dataset(gymnasium.Wrapper[Any, Any, Any, Any]):
         steps.append((action, np.asarray(reward, float).item(), bool(terminated), bool(truncated)))
         return observation, reward, terminated, truncated, info
 
-    def save(self, env_id: str | None, algorithm: str) -> None:
+    def save(self, env_id: str | None, algorithm: str, failed_seeds: Collection[int] = ()) -> None:
         """With `env_id`, Minari can make the environment again."""
         tree = Tree(self.observation_space)
         buffers = []
-        for seed, observations, steps in self._episodes:
+        for seed, observations, steps in (e for e in self._episodes if e[0] not in failed_seeds):
             actions, rewards, terminations, truncations = map(np.array, zip(*steps, strict=True))
             truncations[-1] |= not terminations[-1]  # The evaluation's own limit ended it.
             stacked = (np.array([leaf.pick(each) for each in observations]) for leaf in tree.leaves)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import time
 from collections.abc import Mapping, Sequence
@@ -14,16 +15,24 @@ from numpy.typing import NDArray
 from agentclient.learn.collecting.episodes import WINDOW, Episode
 from agentclient.learn.runs.storage import write_atomically
 
+_LARGEST = 1e38  # Larger values, such as a sentinel for "none yet", fit no axis and no event.
+
 
 class EventWriter:
+    """It makes its file with the first event."""
+
     def __init__(self, path: Path, first_step: int) -> None:
         from torch.utils.tensorboard import SummaryWriter
 
-        # A resumed run hides the events that came after its checkpoint.
-        self._writer: Any = SummaryWriter(
-            str(path), purge_step=first_step + 1 if first_step else None
-        )
+        self._summary_writer: Any = SummaryWriter  # Imported now, and not on the training's clock.
+        self._path, self._first_step = path, first_step
         self._next_time = 0.0
+
+    @functools.cached_property
+    def _writer(self) -> Any:
+        # A resumed run hides the events that came after its checkpoint.
+        purge_step = self._first_step + 1 if self._first_step else None
+        return self._summary_writer(str(self._path), purge_step=purge_step)
 
     def is_due(self) -> bool:
         """Updates can come a hundred times a second, and writing them all would slow them."""
@@ -33,11 +42,12 @@ class EventWriter:
 
     def add(self, step: int, group: str, scalars: Mapping[str, float | None]) -> None:
         for name, value in scalars.items():
-            if value is not None:
+            if value is not None and abs(value) < _LARGEST:
                 self._writer.add_scalar(f"{group}/{name}", value, step)
 
     def close(self) -> None:
-        self._writer.close()
+        if "_writer" in vars(self):
+            self._writer.close()
 
 
 def running_mean(returns: list[float]) -> NDArray[np.float64]:
@@ -52,8 +62,8 @@ def running_mean(returns: list[float]) -> NDArray[np.float64]:
 def series(episodes: list[Episode], column: int | None) -> tuple[list[int], list[float]]:
     """The steps and the returns, or those of one of the infos where an episode has it."""
     values = [each.total_reward if column is None else each.info[column] for each in episodes]
-    steps = [each.step for each, value in zip(episodes, values, strict=True) if value is not None]
-    return steps, [value for value in values if value is not None]
+    drawn = [at for at, value in enumerate(values) if value is not None and abs(value) < _LARGEST]
+    return [episodes[at].step for at in drawn], [values[at] or 0.0 for at in drawn]
 
 
 def make_panels(info_keys: Sequence[str]) -> tuple[Any, list[Any]]:

@@ -24,7 +24,7 @@ import torch
 from agentclient.errors import RunError
 from agentclient.learn.algorithms.learner import Learner
 from agentclient.learn.collecting.episodes import WINDOW, Episode
-from agentclient.learn.collecting.infos import info_means
+from agentclient.learn.collecting.infos import info_means, mean_of
 from agentclient.learn.networks.policy import Policy
 from agentclient.learn.runs import tables
 from agentclient.learn.runs.storage import (
@@ -49,8 +49,6 @@ EVALUATIONS = "evaluations.csv"
 TRACEBACKS = "tracebacks.txt"
 SUMMARY = "summary.json"
 CURVE = "curve.png"
-
-_SCORES = ["mean_return", "std_return", "min_return", "max_return"]
 
 claimed: set[Path] = set()  # The runs that this process is training.
 
@@ -139,29 +137,37 @@ class Run:
 
     def __init__(self, path: Path, config: str, info_keys: Sequence[str]) -> None:
         self.path = path
+        self.is_open = False  # Until then, the files are as the last learner left them.
         self.episodes: list[Episode] = []
         self.saved = Counters()  # As the checkpoint has them.
         self.best: dict[str, Any] | None = None  # The steps and mean return of the best policy.
         self._config = config
         self._info_keys = info_keys
-        self._evaluations = tables.format_rows([tables.header(["step", *_SCORES], info_keys)])
+        self._evaluations = tables.format_rows([tables.header(["step", *tables.SCORES], info_keys)])
 
-    def begin(self, learner: Learner, counters: Counters) -> None:
-        path = self.path
+    def begin(self, learner: Learner) -> None:
+        save_checkpoint(self.path / CHECKPOINT, learner, self.saved, self._config)
+        self.reopen()
+        save_policy(self.path / POLICY, learner.policy, steps=0)
+
+    def resume(self, counters: Counters, episodes: list[Episode], evaluations: list[Any]) -> None:
+        """It changes no file."""
+        self.saved, self.episodes = counters, episodes
+        self._evaluations += tables.format_rows(evaluations)
+        if (self.path / BEST).exists():
+            self._read_best()
+
+    def reopen(self) -> None:
+        """A resumed run does so after its first update, so that one that fails changes nothing."""
+        if self.is_open:
+            return
+        path, self.is_open = self.path, True
         (path / SUMMARY).unlink(missing_ok=True)  # It tells how the run ended, which is now open.
-        save_checkpoint(path / CHECKPOINT, learner, counters, self._config)
-        self.saved = counters
         write_atomically(path / CONFIG, self._config.encode())
         header = tables.format_rows([tables.header(tables.COLUMNS, self._info_keys)])
         write_atomically(path / EPISODES, header + tables.format_episodes(self.episodes))
-        save_policy(path / POLICY, learner.policy, steps=counters.steps)
         if (path / EVALUATIONS).exists():
-            for line in (path / EVALUATIONS).read_bytes().splitlines():
-                if (step := re.match(rb"\d{1,19}(?=,)", line)) and int(step[0]) <= counters.steps:
-                    self._evaluations += line + b"\n"
             write_atomically(path / EVALUATIONS, self._evaluations)
-        if (path / BEST).exists():
-            self._read_best()
 
     def _read_best(self) -> None:
         try:
@@ -179,8 +185,7 @@ class Run:
             self.episodes += episodes
 
     def mean_return(self) -> float | None:
-        recent = self.episodes[-WINDOW:]
-        return sum(each.total_reward for each in recent) / len(recent) if recent else None
+        return mean_of([each.total_reward for each in self.episodes[-WINDOW:]])
 
     def info_means(self) -> dict[str, float | None]:
         return info_means(self._info_keys, (each.info for each in self.episodes[-WINDOW:]))
@@ -199,10 +204,12 @@ class Run:
         if is_best:
             save_policy(self.path / BEST, policy, steps=steps, mean_return=mean)
             self.best = {"steps": steps, "mean_return": mean}
-        row = [steps, *(result[key] for key in _SCORES), *result["info"].values()]
+        row = [steps, *(result[key] for key in tables.SCORES), *result["info"].values()]
         self._evaluations += tables.format_rows([row])
         write_atomically(self.path / EVALUATIONS, self._evaluations)
         return is_best
 
     def summarize(self, summary: dict[str, Any]) -> None:
-        write_atomically(self.path / SUMMARY, f"{json.dumps(summary, indent=2)}\n".encode())
+        # JSON has no infinity and no NaN.
+        finite = json.loads(json.dumps(summary), parse_constant=lambda _: None)
+        write_atomically(self.path / SUMMARY, f"{json.dumps(finite, indent=2)}\n".encode())

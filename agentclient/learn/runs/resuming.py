@@ -10,7 +10,7 @@ from typing import Any
 
 from agentclient.errors import RunError
 from agentclient.learn.collecting.episodes import Episode
-from agentclient.learn.runs import directory
+from agentclient.learn.runs import directory, tables
 from agentclient.learn.runs.config import Config, parse_config, read_text
 from agentclient.learn.runs.storage import Stored, read_stored
 from agentclient.learn.settings import Settings, validate
@@ -98,6 +98,18 @@ def episodes_to_resume(path: Path, checkpoint: Stored, info_keys: Sequence[str])
             f"but its last episode ended at step {episodes[-1].step}"
         )
     return episodes
+
+
+def evaluations_to_resume(path: Path, steps: int, info_keys: Sequence[str]) -> list[list[str]]:
+    """Those up to the checkpoint."""
+    file = path / directory.EVALUATIONS
+    try:
+        rows = tables.read_evaluations(file, info_keys) if file.exists() else []
+    except RunError as error:
+        raise RunError(
+            f"{error}. Restore it, or delete it to go on without the earlier evaluations"
+        ) from None
+    return [row for row in rows if int(row[0]) <= steps]
 
 
 def has_ended(path: Path, checkpoint: Stored) -> bool:

@@ -6,7 +6,7 @@ import contextlib
 import logging
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from agentclient.errors import EnvError
@@ -18,8 +18,9 @@ _MOST = 100  # Of distinct ones.
 
 
 class Tracebacks:
-    def __init__(self, file: Path) -> None:
-        self._file = file
+    def __init__(self, file: Path, may_write: Callable[[], bool]) -> None:
+        self._file, self._may_write = file, may_write
+        self._unwritten: dict[str, str] = {}  # Each with its cause.
         self._seen: set[tuple[str, ...]] = set()
 
     def _keep(self, error: BaseException | None) -> str:
@@ -29,11 +30,18 @@ class Tracebacks:
         if (identity := _identity(text)) in self._seen or len(self._seen) >= _MOST:
             return ""
         self._seen.add(identity)
-        with contextlib.suppress(OSError), self._file.open("a+", encoding="utf-8") as file:
-            file.seek(0)
-            if text not in file.read():  # From before the run was resumed.
-                file.write(f"{one_line(error.cause)}\n{text}\n\n")
+        self._unwritten[text] = one_line(error.cause)
+        self._write()
         return text
+
+    def _write(self) -> None:
+        if self._unwritten and self._may_write():
+            with contextlib.suppress(OSError), self._file.open("a+", encoding="utf-8") as file:
+                file.seek(0)
+                earlier = file.read()  # From before the run was resumed.
+                for text, cause in self._unwritten.items():
+                    file.write("" if text in earlier else f"{cause}\n{text}\n\n")
+            self._unwritten.clear()
 
     def show(self, error: BaseException) -> None:
         if text := self._keep(error):
@@ -60,6 +68,7 @@ class Tracebacks:
             raise
         finally:
             log.removeFilter(extend)
+            self._write()
 
 
 def _identity(traceback: str) -> tuple[str, ...]:

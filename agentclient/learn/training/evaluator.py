@@ -3,16 +3,16 @@ training as it would have been."""
 
 from __future__ import annotations
 
-import contextlib
 import threading
 from typing import Any
 
 from agentclient.errors import RemoteError
 from agentclient.learn.collecting.infos import InfoReader
-from agentclient.learn.inference.evaluation import Env, evaluate, open_env
+from agentclient.learn.inference.evaluation import EvaluatedEnv, evaluate
 from agentclient.learn.networks.policy import Policy
 from agentclient.learn.settings import Settings
 from agentclient.target import Target
+from agentclient.vector_env import OnFailure
 
 
 class Evaluator:
@@ -24,22 +24,21 @@ class Evaluator:
         self._seed = seed
         self.info_reader = InfoReader(settings.log_info)  # Training shares it, to warn only once.
         # If the server has no room for a second session, the user hears of it before training.
-        self._env: Env | None = open_env(target) if settings.eval_every else None
+        self._env = EvaluatedEnv(target) if settings.eval_every else None
 
-    def evaluate(self, policy: Policy, stop: threading.Event | None) -> dict[str, Any]:
-        settings = self._settings
-        self._env = env = self._env or open_env(self._target)
-        episodes, deterministic = settings.eval_episodes, settings.eval_deterministic
+    def evaluate(
+        self, policy: Policy, stop: threading.Event | None, on_failure: OnFailure
+    ) -> dict[str, Any]:
+        self._env = env = self._env or EvaluatedEnv(self._target)
+        episodes, deterministic = self._settings.eval_episodes, self._settings.eval_deterministic
         try:
             return evaluate(
-                env, policy, episodes, self._seed, deterministic, self.info_reader, stop
+                env, policy, episodes, self._seed, deterministic, self.info_reader, stop, on_failure
             )
         except RemoteError:
             self.close()  # The next one starts afresh.
             raise
 
     def close(self) -> None:
-        env, self._env = self._env, None
-        with contextlib.suppress(RemoteError):
-            if env:
-                env.close()
+        if self._env:
+            self._env.close()

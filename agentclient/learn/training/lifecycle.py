@@ -19,7 +19,7 @@ from agentclient.learn.networks.architecture import describe_inputs, describe_ou
 from agentclient.learn.runs import directory, resuming
 from agentclient.learn.runs.config import Config, can_be_typed, format_config, read_config
 from agentclient.learn.runs.curves import EventWriter, draw_curve
-from agentclient.learn.runs.storage import FORMAT, Counters, Stored, read_stored, restore_checkpoint
+from agentclient.learn.runs.storage import FORMAT, Stored, read_stored, restore_checkpoint
 from agentclient.learn.runs.tracebacks import Tracebacks
 from agentclient.learn.settings import Settings, resolve, validate
 from agentclient.learn.training.evaluator import Evaluator
@@ -69,19 +69,20 @@ def run_training(
         path = resume or out or directory.new_directory(name, settings.algo)
         run = directory.Run(path, format_config(settings, target.environment), settings.log_info)
         if checkpoint:
-            counters = _restore(run, learner, checkpoint)
+            _restore(run, learner, checkpoint)
         else:
             stack.enter_context(directory.claim(path))
             directory.check_unused(path)
-            counters = Counters()
-        tracebacks, interrupts = Tracebacks(path / directory.TRACEBACKS), Interrupts()
+        counters, interrupts = run.saved, Interrupts()
+        tracebacks = Tracebacks(path / directory.TRACEBACKS, lambda: run.is_open)
         summary: dict[str, Any] = {"format": FORMAT, "algo": settings.algo, "env": name}
         summary |= {"transport": envs.transport, "workers": envs.num_workers}
         summary |= {"stopped_by": "error", "evaluation": None}
         stack.enter_context(tracebacks.shown(fatal=verbose))
         with interrupts.handled():
             with interrupts.saving():
-                run.begin(learner, counters)
+                if not checkpoint:
+                    run.begin(learner)
             say(f"Run directory: {path}")
             events = stack.enter_context(contextlib.closing(EventWriter(path, counters.steps)))
             display = Display(counters.steps, settings.steps) if verbose else None
@@ -104,18 +105,19 @@ def run_training(
     return summary | {"run_dir": path}
 
 
-def _restore(run: directory.Run, learner: Learner, checkpoint: Stored) -> Counters:
+def _restore(run: directory.Run, learner: Learner, checkpoint: Stored) -> None:
     """A run that has all its steps is resumed only to write the files that it still lacks."""
     restore_checkpoint(checkpoint, learner)
     counters, settings = checkpoint.counters(), learner.settings
     if counters.steps >= settings.steps and resuming.has_ended(run.path, checkpoint):
         raise RunError(f"{run.path} has done {counters.steps} steps; give more --steps to go on")
-    run.episodes = resuming.episodes_to_resume(run.path, checkpoint, settings.log_info)
-    return counters.model_copy(update={"episodes": len(run.episodes)})
+    episodes = resuming.episodes_to_resume(run.path, checkpoint, settings.log_info)
+    evaluations = resuming.evaluations_to_resume(run.path, counters.steps, settings.log_info)
+    run.resume(counters.model_copy(update={"episodes": len(episodes)}), episodes, evaluations)
 
 
 def _train(loop: TrainingLoop, summary: dict[str, Any], request: Request, say: Say) -> None:
-    """However the loop ends, the summary and the curve are written."""
+    """However the loop ends, a run that is open gets its summary and its curve."""
     run, settings = loop.run, loop.learner.settings
     try:
         summary["stopped_by"] = loop.train()
@@ -128,9 +130,10 @@ def _train(loop: TrainingLoop, summary: dict[str, Any], request: Request, say: S
                 loop.display.close()
             summary |= loop.counters.model_dump() | {"mean_return": run.mean_return()}
             summary |= {"info": run.info_means(), "best": run.best}
-            run.summarize(summary)
-        title = f"{settings.algo} on {summary['env']}"
-        draw_curve(run.path / directory.CURVE, title, run.episodes, settings.log_info)
+            if run.is_open:
+                run.summarize(summary)
+        if run.is_open:
+            _draw(run, f"{settings.algo} on {summary['env']}", settings.log_info)
         if summary["stopped_by"] in ("error", "interrupt"):
             how = _how_to_resume(request, run.path)
             where = "Stopped" if run.saved.steps == summary["steps"] else "The last checkpoint is"
@@ -139,6 +142,13 @@ def _train(loop: TrainingLoop, summary: dict[str, Any], request: Request, say: S
         log.warning("no episode ended, so REINFORCE has learnt nothing")
     restarts = f", with {summary['restarts']} worker restarts" if summary["restarts"] else ""
     say(f"Trained for {summary['steps']:,} steps in {summary['seconds']:.1f} s{restarts}")
+
+
+def _draw(run: directory.Run, title: str, info_keys: list[str]) -> None:
+    try:
+        draw_curve(run.path / directory.CURVE, title, run.episodes, info_keys)
+    except Exception as error:  # No picture is worth the closing evaluation.
+        log.warning("cannot draw %s: %s", directory.CURVE, error)
 
 
 def _evaluate(
@@ -190,7 +200,12 @@ def _read_choices(
     if resume is None:
         if out:
             directory.check_unused(out)
-        return read_config(config_file) if config_file else Config(), None
+        config = read_config(config_file) if config_file else Config()
+        if config.path and not (config.settings or config.source):
+            raise RunError(
+                f"{config.path} holds no setting; to train with the defaults, leave out --config"
+            )
+        return config, None
     if config_file or out:
         raise RunError(
             "--resume goes on in the run's own directory, so it takes no --config or --out"

@@ -54,13 +54,14 @@ def make_learner(
     with torch.random.fork_rng([]):  # Leave the caller's own generator as it was.
         policy = Policy(architecture)
     policy.initialize(settings.init, settings.log_std, generator)
-    policy.to(choose_device(settings.device))
+    policy.to(choose_device(settings.device, architecture))
     return (Ppo if settings.algo == "ppo" else Reinforce)(policy, settings, generator)
 
 
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+def choose_device(name: str, architecture: Architecture) -> torch.device:
+    if name == "auto":  # A small network is quicker on the CPU, where it is also repeatable.
+        has_images = any(each.kind == "image" for each in architecture.inputs)
+        name = "cuda" if has_images and torch.cuda.is_available() else "cpu"
     usable = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
     if name not in usable and not (name == "cuda" and len(usable) > 1):
         raise RunError(f"torch has no device {name!r} here; it has {', '.join(usable)}")
@@ -93,13 +94,16 @@ class TrainingLoop:
         """Return why it stopped. Unless it has diverged, it saves a checkpoint however it stops."""
         diverged = False
         try:
-            return self._loop() if self.counters.steps < self._settings.steps else "steps"
+            if self.counters.steps < self._settings.steps:
+                return self._loop()
+            self.run.reopen()
+            return "steps"
         except DivergedError:
             diverged = True
             raise
         finally:
             self.counters = self.counters.model_copy(update={"restarts": self._restarts()})
-            if not diverged and self.learner.is_finite():
+            if self.run.is_open and not diverged and self.learner.is_finite():
                 self._save()
 
     def _loop(self) -> str:
@@ -150,6 +154,7 @@ class TrainingLoop:
         """Return the returns of the new episodes."""
         episodes = collector.take_episodes()
         with self.interrupts.saving():
+            self.run.reopen()
             self.run.add_episodes(episodes)
             self.counters = Counters(
                 steps=collector.steps,
@@ -184,7 +189,7 @@ class TrainingLoop:
     def evaluate(self) -> tuple[dict[str, Any], str]:
         """The present policy's result, and a line that describes it."""
         policy, steps = self.learner.policy.snapshot(), self.counters.steps
-        result = self.evaluator.evaluate(policy, self.interrupts.stop)
+        result = self.evaluator.evaluate(policy, self.interrupts.stop, self.on_failure)
         self.events.add(
             steps, "evaluation", result["info"] | {"mean_return": result["mean_return"]}
         )

@@ -19,9 +19,11 @@ std::int64_t acting_threads(const Settings& settings) {
   return std::min(settings.threads, std::max<std::int64_t>(settings.num_envs / kRowsForAThread, 1));
 }
 
-at::Device choose_device(const std::string& name) {
+// A small network is quicker on the CPU, where it is also repeatable.
+at::Device choose_device(const std::string& name, const Architecture& architecture) {
   const std::size_t gpus = at::hasCUDA() ? at::getNumGPUs() : 0;
-  if (name == "cpu" || (name == "auto" && gpus == 0)) return at::kCPU;
+  const bool has_images = std::ranges::count(architecture.inputs, "image", &Input::kind) > 0;
+  if (name == "cpu" || (name == "auto" && (gpus == 0 || !has_images))) return at::kCPU;
   for (std::size_t index = 0; index < gpus; ++index) {
     if (name == "auto" || name == "cuda" || name == "cuda:" + std::to_string(index)) {
       return {at::kCUDA, static_cast<at::DeviceIndex>(index)};
@@ -108,7 +110,9 @@ struct Agent::Parts {
         generator(at::make_generator<at::CPUGeneratorImpl>(given.seed)),
         predictor(at::make_generator<at::CPUGeneratorImpl>(given.seed)),
         policy(architecture_for(observation_space, action_space, settings), settings,
-               choose_device(settings.device), generator),
+               choose_device(settings.device,
+                             architecture_for(observation_space, action_space, settings)),
+               generator),
         learner(policy, settings, generator),
         rollout(policy.architecture, settings.num_envs),
         explorer(given.seed) {}

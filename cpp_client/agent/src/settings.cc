@@ -142,7 +142,7 @@ const std::vector<Field>& fields() {
        std::nextafter(1.0, 0.0)},
       {"init", &S::init, "how weights start", 0, 0, {"orthogonal", "uniform"}},
       {"log_std", &S::log_std, "a Gaussian policy's first log standard deviation", -kHuge, kHuge},
-      {"device", &S::device, "cpu, cuda, cuda:N, or auto for CUDA if there is one"},
+      {"device", &S::device, "cpu, cuda, cuda:N, or auto, which gives images a GPU"},
       {"threads", &S::threads, "torch's CPU threads; 0 for torch's choice", 0, 1024},
       {"checkpoint_seconds", &S::checkpoint_seconds, "time between checkpoints", kTiny, kHuge},
       {"eval_every", &S::eval_every,
