@@ -1,6 +1,7 @@
 """Builds the compiled core where that is possible. pyproject.toml has everything else."""
 
 import sys
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -17,4 +18,7 @@ CORE = Extension(
     optional=True,  # Without a compiler, the same design runs in Python.
 )
 
-setup(ext_modules=[CORE] if sys.platform == "linux" else [])
+# The core relies on the GIL, and importing it would turn that on in a free-threaded Python.
+HAS_CORE = sys.platform == "linux" and not sysconfig.get_config_var("Py_GIL_DISABLED")
+
+setup(ext_modules=[CORE] if HAS_CORE else [])

@@ -31,6 +31,7 @@ from agentclient.vector_env import (
     vector_request,
     whole_count,
 )
+from envserver.signals import raise_if_from_signal
 from envserver.wire import envserver_pb2 as pb
 from envserver.worker.explaining import describe_exception
 from envserver.worker.loading.sharing import is_shareable
@@ -39,7 +40,7 @@ _IDLE, _STEP = AsyncState.DEFAULT, AsyncState.WAITING_STEP
 _RESET, _CALL = AsyncState.WAITING_RESET, AsyncState.WAITING_CALL
 
 
-class AsyncVectorEnv(RemoteVectorEnv, gymnasium.vector.AsyncVectorEnv):  # type: ignore[type-arg, misc]
+class AsyncVectorEnv(RemoteVectorEnv, gymnasium.vector.AsyncVectorEnv):
     """Gymnasium's `AsyncVectorEnv`, with the same results, on workers of our own.
 
     It also has all that `make_vec` gives, such as `send`, `recv` and `snapshot`.
@@ -92,7 +93,7 @@ class AsyncVectorEnv(RemoteVectorEnv, gymnasium.vector.AsyncVectorEnv):  # type:
         hosting = Hosting(
             *("gymnasium", context, daemon, restarts is not None, timeout, python, debug),
             max_concurrency=permits,
-            is_shareable=sample and sample.is_shareable,
+            is_shareable=sample.is_shareable if sample else None,
         )
         try:
             with clear_mpi_env_vars():
@@ -188,7 +189,7 @@ class AsyncVectorEnv(RemoteVectorEnv, gymnasium.vector.AsyncVectorEnv):  # type:
         """What `step` returns. After a `timeout`, the step goes on and can be waited for again."""
         return self._wait(_STEP, timeout)
 
-    def call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
         """`call_async`, and then `call_wait`."""
         self.call_async(name, *args, **kwargs)
         return self.call_wait()
@@ -238,7 +239,9 @@ class AsyncVectorEnv(RemoteVectorEnv, gymnasium.vector.AsyncVectorEnv):  # type:
         super().restore(snapshot)
         self._finish, self._state = None, _IDLE
 
-    def close_extras(self, timeout: float | None = None, terminate: bool = False) -> None:  # type: ignore[override]
+    def close_extras(
+        self, terminate: bool = False, timeout: float | None = None, **kwargs: Any
+    ) -> None:
         """It waits for a call under way, and ends the workers if that outlasts `timeout`."""
         if self._state is not _IDLE:
             gymnasium.logger.warn(f"`close` has come before `{self._state.value}_wait`")
@@ -268,6 +271,7 @@ def _make(env_fns: list[EnvFn], index: int) -> Any:
     except RemoteError:
         raise
     except Exception as error:
+        raise_if_from_signal(error)
         cause = (
             f"environment {index} failed while it was being made: {type(error).__name__}: {error}"
         )

@@ -47,7 +47,8 @@ def make(
         transport: "shm" (shared memory), "tcp", "grpc", or "auto" for the first that works.
         render_mode: As in Gymnasium.
         timeout: Seconds that any one call may take, making the environment included, or None.
-        token: The server's bearer token. The default is ENVSERVER_TOKEN.
+        token: The server's bearer token. The default is ENVSERVER_TOKEN, unless
+            ENVSERVER_ADDRESS names another server.
         tls: For a server that uses TLS.
     """
     address = address_or_default(address)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from envserver.signals import ignoring
 from envserver.text.escaping import printable
 from envserver.wire import envserver_pb2 as pb
 
@@ -97,15 +97,16 @@ def also(
     error: Error, kind: type, args: tuple[Any, ...] = (), attributes: dict[str, Any] | None = None
 ) -> Error:
     """A copy that `except kind` catches too, as the scripts of a drop-in's original expect."""
+    ours: type = type(error)
     try:
-        both: Error = Exception.__new__(_joined(type(error), kind))
+        both: Error = Exception.__new__(_joined(ours, kind))
     except TypeError:  # Those such as OSError are made in a way of their own.
         try:
-            both = (joined := _joined(type(error), kind)).__new__(joined)
+            both = (joined := _joined(ours, kind)).__new__(joined)
         except TypeError:
             return error
     for name, value in (attributes or {}).items():
-        with contextlib.suppress(Exception):
+        with ignoring(Exception):
             setattr(both, name, value)
     vars(both).update(vars(error), _parts=(copy.copy(error), kind, args, attributes))
     both.args = args or error.args
@@ -132,7 +133,7 @@ def error_from(failure: pb.Failure, unpack: Callable[[bytes], Any] | None = None
     """A drop-in vector, and no other, gives `unpack`. Its errors are also its original's."""
     error = _error_from(failure)
     if unpack and failure.exception:
-        with contextlib.suppress(Exception):  # Its class may exist only in the worker.
+        with ignoring(Exception):  # Its class may exist only in the worker.
             return also(error, *unpack(failure.exception))
     return also(error, EOFError) if unpack and isinstance(error, EnvCrashedError) else error
 

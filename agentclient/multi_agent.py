@@ -112,6 +112,27 @@ class _MultiAgentProxy(Proxy):
         space: Space[Any] = known[agent]
         return space
 
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        """Call a public method of the real environment, or read an attribute that is no method."""
+        result = super().call(name, *args, **kwargs)
+        self._catch_up()
+        return result
+
+    def set_attr(self, name: str, value: Any) -> None:
+        """Set a public attribute of the real environment."""
+        super().set_attr(name, value)
+        self._catch_up()
+
+    def _catch_up(self) -> None:
+        now = self._query(pb.AgentQuery.ATTRIBUTES, None)
+        self._keep(**{name: now[name] for name in self._STATE if name in now})
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._STATE and not name.startswith("_"):
+            self.set_attr(f"unwrapped.{name}", value)
+        else:
+            super().__setattr__(name, value)
+
     def state(self) -> Any:
         return self._query(pb.AgentQuery.STATE, None)
 

@@ -7,6 +7,8 @@ import functools
 import inspect
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
 from agentclient.errors import EnvRaisedError, NoAttributeError, RemoteError
 from agentclient.stepping.single import SingleDriver
 from agentclient.stepping.snapshots import Snapshot
@@ -94,7 +96,7 @@ class Proxy:
             raise NoAttributeError(f"cannot reach the attribute {name!r}: {error}") from None
         if found == "method":
             return functools.partial(self.call, name)
-        return RemoteObject(self, name) if found == "object" else self.get_attr(name)
+        return RemoteObject(self, name) if found == "object" else _read_only(self.get_attr(name))
 
     if not TYPE_CHECKING:  # Or a type checker would let any misspelt name pass.
 
@@ -108,6 +110,16 @@ class Proxy:
                 object.__setattr__(self, name, value)
             else:
                 self.set_attr(name, value)
+
+
+def _read_only(value: Any) -> Any:
+    """It is a copy, so a write into one of its arrays would be lost."""
+    if isinstance(value, np.ndarray):
+        value.flags.writeable = False
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            _read_only(item)
+    return value
 
 
 class RemoteObject:

@@ -14,7 +14,6 @@ from gymnasium.vector import AutoresetMode
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-import agentclient
 from agentclient.errors import RefusedError, also
 from agentclient.hosting.local_host import Hosting
 from agentclient.hosting.session import HostedSession, check_env_fns
@@ -49,8 +48,10 @@ class RemoteVecEnv(VecEnv):
     """
 
     def __init__(self, address: Addresses | None = None, num_envs: int = 1, **options: Any) -> None:
+        from agentclient.vector import make_vec  # Only now, as the drop-in must load no gRPC.
+
         mode = AutoresetMode.SAME_STEP
-        vector = agentclient.make_vec(address, num_envs, autoreset_mode=mode, copy=True, **options)
+        vector = make_vec(address, num_envs, autoreset_mode=mode, copy=True, **options)
         self._adapt(vector, vector.single_observation_space, vector.single_action_space)
         self.metadata = {k: v for k, v in vector.metadata.items() if k != "autoreset_mode"}
 

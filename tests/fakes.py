@@ -154,6 +154,16 @@ class Gadget(gymnasium.Env):
     def close(self):
         misbehave(self.faults.get("close"))
 
+    @property
+    def gain(self):
+        return self.level
+
+    @gain.setter
+    def gain(self, value):
+        if value < 0:
+            raise ValueError("a gain cannot be negative")
+        self.level = value
+
     def add(self, a, b=0):
         return a + b + self.level
 
@@ -162,6 +172,9 @@ class Gadget(gymnasium.Env):
 
     def pid(self):
         return os.getpid()
+
+    def leak_if(self, pid):
+        self._leaked.append(b"x" * (pid == os.getpid()) * 130 * 2**20)
 
     def fail(self):
         raise KeyError("no such level")
@@ -191,6 +204,9 @@ class Puppet(Gadget):
     """For clients that cannot set attributes: its action says how it is to behave."""
 
     action_space = spaces.Discrete(6)
+
+    def crash_if(self, seed):
+        misbehave("kill" if self.np_random_seed == seed else None)
 
     def step(self, action):
         self.delay = 2.0 * (action == 1)

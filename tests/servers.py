@@ -12,11 +12,18 @@ from pathlib import Path
 import grpc
 import psutil
 
+from envserver.link.kernel import kernel
 from envserver.wire import envserver_pb2 as pb
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
 STEPPER = ROOT / "build/cpp/client/stepper"
+
+
+def as_account(number):
+    """What comes before a command that is to run as another account, and still read our files."""
+    rights = [f"--{kind}-caps=+dac_read_search" for kind in ("inh", "ambient")]
+    return ["setpriv", f"--reuid={number}", *rights]
 
 
 def fake(name):
@@ -29,6 +36,7 @@ class Server:
     def __init__(self, *flags, program=BIN / "envserver", before=(), **options):
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
         command = [*before, program, "--port", "0", *map(str, flags)]
+        command += ["--insecure"] * (not kernel.CAN_TELL_OWNERS)
         self.process = subprocess.Popen(command, stdout=self._log, stderr=self._log, **options)
         eventually(lambda: "listening on" in self.log or self.process.poll() is not None, 120)
         assert "listening on" in self.log, self.log
@@ -91,6 +99,13 @@ def eventually(condition, seconds=5):
 def run(program, *arguments, **options):
     command = [BIN / program, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=170, **options)
+
+
+def compile_library(source, path):
+    path.unlink(missing_ok=True)
+    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", path]
+    subprocess.run(command, input=source, text=True, check=True)
+    return str(path)
 
 
 def assert_succeeds(result):

@@ -41,7 +41,7 @@ def test_it_times_every_way_and_shows_its_advice(tmp_path):
 def test_the_advice_follows_from_the_times(microseconds, advice):
     ways = [Way("in process", 0), Way("shm", 1), Way("shm", 2), Way("grpc", 2)]
     times = {way: each / 1e6 for way, each in zip(ways, microseconds, strict=True)}
-    assert _report("Gadget", 2, times)["advice"].startswith(advice)
+    assert _report("Gadget", 2, times, is_alone=False)["advice"].startswith(advice)
 
 
 def test_it_never_runs_in_process_what_a_server_names(server, tmp_path):

@@ -73,7 +73,9 @@ class LocalHost:
 
     def _make_host(self, vector: pb.Vector) -> Host:
         hosting, context = self._hosting, context_for(self._hosting.start_method)
-        offer = Offer(_NAME, _NAME, python=hosting.python and _usable_python(hosting.python))
+        offer = Offer(
+            _NAME, _NAME, python=_usable_python(hosting.python) if hosting.python else None
+        )
         children = self.children = self._held.enter_context(contextlib.closing(PolledChildren()))
         forks = context.get_start_method() == "fork"
         starter: Starter

@@ -68,7 +68,8 @@ class ProcessStarter:
                     return None
             if (message := receive_message(pilot.control)) is None:
                 return None
-        return message[0]
+            verdict = message[0]
+        return verdict
 
     def start(self, plan: Plan, link: HostLink, check: Callable[[], None]) -> WorkerProcess:
         if plan.is_restart and self._spare:

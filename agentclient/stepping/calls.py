@@ -48,7 +48,8 @@ def call(method: Method) -> Method:
                 raise driver._sessions.closed_error()
             return method(driver, *arguments)
         except BaseException as error:
-            raise driver._sessions.interrupted(error) from error.__cause__
+            escaping = driver._sessions.interrupted(error)
+            raise escaping from escaping.__cause__
         finally:
             driver._is_in_call = False
 

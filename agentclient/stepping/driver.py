@@ -22,7 +22,7 @@ from agentclient.stepping.recovery import Recovery
 from agentclient.stepping.results import Results, envs_of
 from agentclient.stepping.steps import Steps
 from agentclient.transport import commands
-from envserver.link.turns import ALL, COMMAND, RESET
+from envserver.link.turns import ALL, COMMAND, RESET, STEP
 from envserver.wire import envserver_pb2 as pb
 
 
@@ -79,13 +79,13 @@ class Driver(OneCallAtATime):
 
     def _check_may_step(self, envs: Sequence[int]) -> None:
         """The workers check for themselves, but one's refusal would not stop the others."""
+        steps = self._steps
+        # An interrupt between two calls may have left a reset or a command that nobody waits for.
+        steps.finish([worker for worker, order in steps.posted.items() if order.turn != STEP])
         ended = [] if self._autoresets else self.results.terminated | self.results.truncated
         for unfit, why in [
-            (self._steps.unreceived(), "has an action already; recv its result first"),
-            (
-                self._steps.needs_reset,
-                "needs a reset: it is new, or a failure lost its last result",
-            ),
+            (steps.unreceived(), "has an action already; recv its result first"),
+            (steps.needs_reset, "needs a reset: it is new, or a failure lost its last result"),
             (
                 np.flatnonzero(ended).tolist(),
                 "has ended its episode and autoreset is off; reset it",
@@ -195,6 +195,8 @@ class Driver(OneCallAtATime):
         def command(rows: list[int], positions: Sequence[int]) -> pb.Command:
             return commands.attribute(self._encoding, rows, verb, name, arguments)
 
+        if self.recovery and verb == pb.Attribute.CALL:
+            self.recovery.note_call(name)
         # The pickle of something shared, such as a tensor, can be loaded only once.
         return self._ask(envs, command, arguments is None or not self._encoding.has_objects)
 
@@ -203,9 +205,15 @@ class Driver(OneCallAtATime):
             own = pick(given, positions)
             return commands.attribute(self._encoding, rows, pb.Attribute.SET, name, own)
 
-        self._ask(envs, command, False)()
-        if self.recovery:
-            self.recovery.note_attribute(name, envs, given)
+        hear = self._ask(envs, command, False)
+        try:
+            hear()
+        finally:  # Those that have taken the value keep it, even if another has failed to.
+            if self.recovery and not self.fleet.ended:
+                by_env = dict(zip(envs, given, strict=True))
+                self.recovery.note_attribute(
+                    name, {e: by_env[e] for e in self._steps.have_obeyed()}
+                )
 
     def render(self) -> list[Any]:
         return self._ask(self.all_envs, lambda *_: pb.Command(render=pb.Render()), True)()
@@ -236,8 +244,9 @@ class Driver(OneCallAtATime):
 
     def close(self) -> None:
         self._require_no_call()
-        idle = []
-        if not self.fleet.ended:
-            idle = [each for at, each in enumerate(self.workers) if at not in self._steps.posted]
-            del self.results, self._orders, self._steps  # They are views of the link's memory.
-        self.fleet.close(idle)
+        busy = range(len(self.workers)) if self.fleet.ended else self._steps.posted
+        try:
+            self.fleet.close([each for at, each in enumerate(self.workers) if at not in busy])
+        finally:
+            for view_of_memory in ("results", "_orders", "_steps") if self.fleet.ended else ():
+                vars(self).pop(view_of_memory, None)

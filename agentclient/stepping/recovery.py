@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +11,9 @@ import numpy as np
 
 from agentclient.errors import (
     EnvError,
+    EnvRaisedError,
     MovedError,
+    NoAttributeError,
     RefusedError,
     RemoteError,
     ServerUnavailableError,
@@ -19,11 +22,17 @@ from agentclient.errors import (
 )
 from agentclient.servers.fleet import Fleet
 from agentclient.stepping.results import Results
+from agentclient.transport import commands
 from agentclient.transport.worker import Worker, pack
 from envserver.text.escaping import one_line
 from envserver.wire import envserver_pb2 as pb
 
 log = logging.getLogger("agentclient")
+
+_MEMORY = ("failures", "_seeds", "_attributes", "_restarts_of", "_cut_short")
+_LOST_CALLS = (
+    "a restarted environment lacks whatever your calls of %s had changed; only set_attr is repeated"
+)
 
 
 class Recovery:
@@ -40,6 +49,8 @@ class Recovery:
         self._max_restarts = max_restarts
         self._restarts_of: dict[Worker, int] = {}
         self._cut_short: set[int] = set()  # Whose next episode's end is only a report of failure.
+        self._called: set[str] = set()
+        self._warned = {"render", "action_masks"}  # Those two change nothing.
 
     def replace(self, worker: Worker, error: RemoteError) -> None:
         """Give `worker` a new process, or raise the failure that is one too many."""
@@ -84,25 +95,39 @@ class Recovery:
                 again = pb.Attribute(rows=[row], name=name, verb=verb, arguments=packed)
                 worker.run(pb.Command(attribute=again))
         observations = [*map(self._results.observation_of, worker.envs)]
+        ended = self._results.terminated | self._results.truncated
         recover = pb.Recover(
             cause=cause,
             observations=pack(worker.encoding, observations, "observations"),
             seeds=pack(worker.encoding, [self._seeds.get(env) for env in worker.envs], "seeds"),
             restarts=self._restarts_of[worker],
+            ended=[row for row, env in enumerate(worker.envs) if ended[env]],
         )
         worker.run(pb.Command(recover=recover))
         self._cut_short.update(worker.envs)
+        self._warn_of_calls(worker)
+
+    def _warn_of_calls(self, worker: Worker) -> None:
+        for name in sorted(self._called - self._warned):
+            self._warned.add(name)
+            inspect = commands.attribute(worker.encoding, [0], pb.Attribute.INSPECT, name)
+            with contextlib.suppress(EnvRaisedError, NoAttributeError, RefusedError):
+                if worker.encoding.unpack(worker.run(inspect)) == ["method"]:
+                    log.warning(_LOST_CALLS, name)
 
     def memory(self) -> Any:
         """What it has noted about the environments, for a snapshot."""
-        return {**self._seeds}, {**self._attributes}, {*self._cut_short}
+        return {name: getattr(self, name).copy() for name in _MEMORY}
 
     def put_back(self, memory: Any) -> None:
-        self._seeds, self._attributes, self._cut_short = (each.copy() for each in memory)
+        vars(self).update({name: each.copy() for name, each in memory.items()})
 
-    def note_attribute(self, name: str, envs: Sequence[int], given: Sequence[Any]) -> None:
+    def note_call(self, name: str) -> None:
+        self._called.add(name)
+
+    def note_attribute(self, name: str, given: dict[int, Any]) -> None:
         encoding = self._fleet.workers[0].encoding
-        for env, value in zip(envs, given, strict=True):
+        for env, value in given.items():
             self._attributes.pop((env, name), None)
             self._attributes[env, name] = encoding.pack([value])
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -14,6 +13,7 @@ from agentclient.stepping.info_batching import Part, batch_infos
 from agentclient.transport.commands import SideReader
 from agentclient.transport.worker import Worker
 from envserver.core import compiled
+from envserver.signals import raise_if_from_signal
 from envserver.wire import WireError
 from envserver.wire.frames.codecs import SCALAR_TAGS
 from envserver.wire.frames.layout import Slots
@@ -22,7 +22,15 @@ from envserver.wire.frames.layout import Slots
 Arrival: TypeAlias = tuple[int, Sequence[int], bytes]
 
 _REWARD_TYPES = {tag: np.dtype(kind) for kind, tag in SCALAR_TAGS.items()}
-unpack_for_core = functools.partial(msgpack.unpackb, ext_hook=lambda *marker: marker)
+
+
+def unpack_for_core(packed: bytes) -> Any:
+    """None for a message that is malformed, which the general path then explains."""
+    try:
+        return msgpack.unpackb(packed, ext_hook=lambda *marker: marker)
+    except ValueError as error:
+        raise_if_from_signal(error)
+        return None
 
 
 class Results:

@@ -7,7 +7,13 @@ from collections.abc import Collection, Sequence
 from time import monotonic
 from typing import NoReturn
 
-from agentclient.errors import EnvError, RefusedError, RemoteError, ServerUnavailableError
+from agentclient.errors import (
+    EnvError,
+    EnvRaisedError,
+    RefusedError,
+    RemoteError,
+    ServerUnavailableError,
+)
 from agentclient.stepping.joined_link import JoinedLink
 from agentclient.stepping.orders import Order
 from agentclient.stepping.recovery import Recovery
@@ -34,6 +40,7 @@ class Steps:
         self._joined = link if isinstance(link, JoinedLink) else None
         self._queues: dict[int, list[Order]] = {}
         self.answered: list[Arrival] = []  # Of the reset or the command that is running.
+        self._before_failure: list[int] = []  # Those that carried it out before a neighbour raised.
         self._failures: list[RemoteError] = []
 
     def unreceived(self) -> list[int]:
@@ -59,8 +66,12 @@ class Steps:
         """A reset or a command, once its workers are idle. Their steps stay to be received."""
         if self.posted:
             self.finish(order.shares)
-        self.answered = []
+        self.answered, self._before_failure = [], []
         self.post(order, False)
+
+    def have_obeyed(self) -> list[int]:
+        """The environments that have carried out the last command."""
+        return [env for _, envs, _ in self.answered for env in envs] + self._before_failure
 
     def finish(self, workers: Collection[int]) -> None:
         """Wait until these workers are idle, and then raise the first failure."""
@@ -147,6 +158,8 @@ class Steps:
             self._post_to(worker, order)  # A recovered group answers a step without taking it.
         except RemoteError as failure:
             self._failures.append(failure)
+            if isinstance(failure, EnvRaisedError) and (culprit := failure.env_index):
+                self._before_failure += [env for env in order.shares[worker] if env < culprit]
             for lost in [order, *self._queues.pop(worker, ())]:
                 if lost.turn != COMMAND:
                     self.needs_reset.update(lost.shares[worker])

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
+import queue
 import re
 import ssl
 from collections.abc import Iterator
@@ -21,17 +23,18 @@ from agentclient.errors import (
     ServerUnavailableError,
 )
 from agentclient.transport.grpc_forks import let_threads_fall_asleep
-from agentclient.transport.grpc_threads import GrpcThreads
+from agentclient.transport.grpc_threads import GrpcThreads, away_from_signals
+from agentclient.transport.tokens import default_token
 from envserver.link.kernel import kernel
 from envserver.text.addresses import is_loopback
 from envserver.text.escaping import one_line
-from envserver.text.tokens import check_token, read_token
+from envserver.text.tokens import check_token
 from envserver.wire import SERVICE
 from envserver.wire import envserver_pb2 as pb
 
 _Pem = str | os.PathLike[str] | bytes | None
 
-_CONNECT_SECONDS = 20.0
+_CONNECT_SECONDS, _CLOSE_SECONDS = 20.0, 3.0
 _SPARE_DESCRIPTORS = 12
 
 direct_addresses: set[str] = set()  # Reached without any `http_proxy`, as loopback is.
@@ -80,7 +83,7 @@ class Connection:
         try:
             is_direct = is_loopback(address) or address in direct_addresses
             options = [*_OPTIONS, ("grpc.enable_http_proxy", int(not is_direct))]
-            token = read_token(None) if token is None else check_token(token, "the token")
+            token = default_token(address) if token is None else check_token(token, "the token")
             credentials = tls and grpc.ssl_channel_credentials(*_read_pems(tls))
         except ValueError as error:
             raise RefusedError(str(error)) from None
@@ -101,8 +104,9 @@ class Connection:
 
     def _ask(self, name: str, timeout: float, request: bytes = b"") -> bytes:
         method: Any = self._channel.unary_unary(f"/{SERVICE}/{name}")
+        call = functools.partial(method, request, min(timeout, _CONNECT_SECONDS), self._metadata)
         try:
-            return bytes(method(request, min(timeout, _CONNECT_SECONDS), self._metadata))
+            return bytes(away_from_signals(call))
         except grpc.RpcError as error:
             raise self.explain(error, connected=False) from None
 
@@ -119,9 +123,13 @@ class Connection:
     def session(self, requests: Iterator[bytes]) -> Any:
         """Start a session's stream. The call that is returned iterates over the replies' bytes."""
         method: Any = self._channel.stream_stream(f"/{SERVICE}/Session")
-        call = method(self._threads.note_sender(requests), metadata=self._metadata)
-        self._threads.note_receiver(call)
-        return call
+
+        def start() -> Any:
+            call = method(self._threads.note_sender(requests), metadata=self._metadata)
+            self._threads.note_receiver(call)
+            return call
+
+        return away_from_signals(start)
 
     def tls_context(self) -> ssl.SSLContext | None:
         """For the step socket: it trusts and shows what the channel does."""
@@ -141,8 +149,14 @@ class Connection:
         return context
 
     def close(self) -> None:
-        self._channel.close()
-        self._threads.join()
+        """It gives up if an interrupted call has left one of gRPC's locks held."""
+
+        def close() -> None:
+            self._channel.close()
+            self._threads.join()
+
+        with contextlib.suppress(queue.Empty):
+            away_from_signals(close, _CLOSE_SECONDS)
 
     def explain(self, error: grpc.RpcError, connected: bool) -> RemoteError:
         code, details = error.code(), one_line(error.details() or "", 2000)
@@ -150,8 +164,8 @@ class Connection:
         codes = grpc.StatusCode
         if code == codes.UNAUTHENTICATED:
             return AccessDeniedError(
-                f"{server} denied access: {details}. Give its token with token=, --token-file or "
-                "ENVSERVER_TOKEN"
+                f"{server} denied access: {details}. Give its token with token= or --token-file, "
+                "or set ENVSERVER_TOKEN and ENVSERVER_ADDRESS to this server's"
             )
         if code in (
             *(codes.INVALID_ARGUMENT, codes.NOT_FOUND),

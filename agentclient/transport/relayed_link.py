@@ -80,7 +80,6 @@ class RelayedLink(SessionLink):
 
     def ready(self) -> bool:
         stream = self._stream
-        stream.grpc.read_in_background()
         stream.take_in()
         is_late = monotonic() > self._deadline
         return bool(self._arrived or self.packets.bodies or stream.grpc.error or is_late)

@@ -8,6 +8,7 @@ import functools
 import importlib.metadata
 import logging
 import math
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, get_args
@@ -25,6 +26,7 @@ from agentclient.transport.stream import Stream
 from agentclient.transport.tcp import redeem_step_ticket
 from envserver.link.ends import Link
 from envserver.link.tickets import redeem
+from envserver.signals import ignoring, raise_if_from_signal, signal_behind
 from envserver.text.addresses import host_of
 from envserver.text.escaping import one_line
 from envserver.wire import PRIVATE_VERSION
@@ -64,20 +66,21 @@ class ServedSession(Session):
         self.options = options
         self._last_transport = ""
         request.timeout_seconds = options.timeout or 0
-        with _explaining_lack_of_files():
+        with _explaining_failure(), contextlib.ExitStack() as on_failure:
             self._connection = Connection(address, options.token, options.tls)
-            try:
-                # This also tells a server that is absent from one that is slow.
-                server = self._connection.describe(timeout := options.timeout or math.inf)
-                _require_same_release(address, server)
-                self._stream = Stream(
-                    self._connection, timeout := math.inf if server.debug else timeout
-                )
-            except BaseException:
-                self._connection.close()
-                raise
+            on_failure.callback(self._connection.close)
+            # This also tells a server that is absent from one that is slow.
+            server = self._connection.describe(timeout := options.timeout or math.inf)
+            _require_same_release(address, server)
+            self._stream = Stream(
+                self._connection, timeout := math.inf if server.debug else timeout
+            )
+            on_failure.callback(self._stream.finish, 0)
             super().__init__(address, self._stream, timeout, CLIENT_PLAIN)
             self._open(request, self._connect)
+            for warning in self.environment.warnings:
+                warnings.warn(one_line(warning), stacklevel=1)
+            on_failure.pop_all()
 
     def _connect(self, opened: pb.Opened, sizes: list[int]) -> SessionLink:
         """By the fastest transport that works, among those asked for."""
@@ -87,6 +90,7 @@ class ServedSession(Session):
                 link = Link(redeem(opened.workers[0].ticket), len(sizes), limit)
                 return SharedLink(link, sizes, self.timeout)
             except OSError as error:
+                raise_if_from_signal(error)
                 if transport == "shm":
                     raise RefusedError(f"no shared memory with {self.address}: {error}") from None
                 log.debug("no shared memory with %s: %s", self.address, error)
@@ -98,6 +102,7 @@ class ServedSession(Session):
                 connection = redeem_step_ticket(opened.step_ticket, host, tls, patience)
                 self._stream.move_to(StepSocket(connection, relayed.packets, len(sizes)))
             except OSError as error:
+                raise_if_from_signal(error)
                 if transport == "tcp":
                     raise RefusedError(f"no tcp with {self.address}: {error}") from None
                 _warn_of_fallback(self.address, str(error))
@@ -112,7 +117,7 @@ class ServedSession(Session):
         return "tcp" if self._stream.socket else "grpc"
 
     def release_snapshot(self, key: bytes) -> None:
-        with contextlib.suppress(RemoteError, ValueError):  # The second, from a closed channel.
+        with ignoring(RemoteError, ValueError):  # The second, from a closed channel.
             if not self.ended:
                 self._connection.release_snapshot(key)
 
@@ -144,11 +149,13 @@ def _warn_of_fallback(address: str, why: str) -> None:
 
 
 @contextlib.contextmanager
-def _explaining_lack_of_files() -> Iterator[None]:
+def _explaining_failure() -> Iterator[None]:
     try:
         yield
-    except OSError as error:
-        if error.errno not in (errno.EMFILE, errno.ENFILE):
+    except Exception as error:
+        if interruption := signal_behind(error):
+            raise interruption from None
+        if getattr(error, "errno", None) not in (errno.EMFILE, errno.ENFILE):
             raise
         raise RemoteError("this process has too many open files (see ulimit -n)") from None
 

@@ -16,6 +16,7 @@ from agentclient.errors import EnvError, RefusedError, RemoteError, SessionClose
 from agentclient.transport.links import SessionLink
 from agentclient.transport.worker import Worker, error_in
 from envserver.link.turns import COMMAND
+from envserver.signals import signal_behind
 from envserver.wire import PROTOCOL_VERSION, WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding import values
@@ -67,8 +68,9 @@ class Session(abc.ABC):
             self._links.append(connect(opened, _sizes(request.vector, opened)))
             self._take_workers(opened, is_single=not request.HasField("vector"))
         except BaseException as error:
-            self._end("it could not be opened", _CLOSE_SECONDS * isinstance(error, RemoteError))
-            raise self._translate(error) from error.__cause__
+            cause = signal_behind(error) or error
+            self._end("it could not be opened", _CLOSE_SECONDS * isinstance(cause, RemoteError))
+            raise self._translate(cause) from cause.__cause__
 
     def _take_workers(self, opened: pb.Opened, is_single: bool) -> None:
         self.id = opened.session_id
@@ -140,6 +142,7 @@ class Session(abc.ABC):
 
         After Ctrl-C nobody knows which environments have moved, so the session ends.
         """
+        error = signal_behind(error) or error
         if not isinstance(error, RemoteError):
             self._break_off(f"a call was interrupted by {type(error).__name__}; open a new one")
         return self._translate(error)
@@ -174,16 +177,19 @@ class Session(abc.ABC):
                     break
             else:  # An environment may have left a thread to finish its work.
                 patience += self.timeout if alive else 0
-        finally:
-            self._end("it was closed", patience)
+        except BaseException as error:
+            self._end("it was closed", 0)
+            raise self.interrupted(error) from None
+        self._end("it was closed", patience)
         if errors:
             raise errors[0]
 
     def _end(self, why: str, patience: float) -> None:
         self.ended = self.ended or why
         _open_sessions.discard(self)
-        if self._finalizer.detach():
+        if self._finalizer.alive:  # Until the release is whole, so that it can be interrupted.
             _release(self._channel, self._links, patience)
+            self._finalizer.detach()
 
     def _disown(self) -> None:
         """In a forked child: let go of what the parent uses."""

@@ -9,13 +9,16 @@ from collections.abc import Callable
 from time import monotonic
 
 from agentclient.transport.connection import Connection
-from agentclient.transport.grpc_stream import GRACE_SECONDS, GrpcStream
+from agentclient.transport.grpc_stream import GrpcStream
 from envserver.link.waiting import read_any
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.sockets.packets import Packet, Packets, in_pieces
 from envserver.wire.sockets.step_socket import StepSocket
 
+# The server enforces a session's timeout on what it relays. This is for its verdict to arrive. It
+# counts from when we see that the deadline has passed, because we may have been suspended.
+_GRACE_SECONDS = 3.0
 _LAST_CHANCE_SECONDS = 1.0  # The end of the grace, in which a silent socket is left for gRPC.
 
 log = logging.getLogger("agentclient")
@@ -40,7 +43,6 @@ class Stream:
     def move_to(self, socket: StepSocket) -> None:
         self.grpc.send(pb.Request(use_socket=True))
         self.socket, self.grpc.on_error = socket, socket.interrupt
-        self.grpc.read_in_background()
 
     def send(self, packet: Packet) -> None:
         if self.socket:
@@ -55,16 +57,12 @@ class Stream:
     ) -> None:
         """Read until `is_done`, or an error, or the time `until`. A missed deadline is an error."""
         grpc, is_overdue, is_over = self.grpc, False, False
-        if until < math.inf:
-            grpc.read_in_background()
         while True:
             self.take_in()
             has_failed = grpc.error and not grpc.replies
             if is_done() or has_failed or is_over:
                 return
-            if not grpc.in_background:
-                grpc.read(deadline)
-            elif (now := monotonic()) < deadline:
+            if (now := monotonic()) < deadline:
                 sources = (self.socket, grpc.waker) if self.socket else (grpc.waker,)
                 read_any(sources, min(deadline, until))
                 is_over = now >= until
@@ -72,7 +70,7 @@ class Stream:
                 is_overdue, deadline = False, self._resent_deadline
             elif not is_overdue:
                 is_overdue = True
-                deadline = now + GRACE_SECONDS - _LAST_CHANCE_SECONDS * bool(self.socket)
+                deadline = now + _GRACE_SECONDS - _LAST_CHANCE_SECONDS * bool(self.socket)
             elif self.socket:  # Perhaps only the step port is cut off.
                 self.socket.broken = "it fell silent"
                 self._leave(self.socket, now + _LAST_CHANCE_SECONDS)

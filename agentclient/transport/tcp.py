@@ -8,6 +8,7 @@ import socket
 import ssl
 
 from envserver.link.kernel import kernel
+from envserver.signals import is_from_signal, raise_if_from_signal
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.sockets.step_socket import receive_secret
 
@@ -37,6 +38,7 @@ def redeem_step_ticket(
             on_failure.pop_all()
             return connection
     except OSError as error:
+        raise_if_from_signal(error)
         why = error.strerror or error
         raise OSError(f"its step port {ticket.port} cannot be used ({why})") from None
 
@@ -49,8 +51,8 @@ def _connect(host: str, port: int, patience: float) -> socket.socket:
                 (str(address[0]), port), patience / len(addresses)
             )
             break
-        except OSError:
-            if address is addresses[-1][4]:
+        except OSError as error:
+            if address is addresses[-1][4] or is_from_signal(error):
                 raise
     connection.settimeout(patience)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

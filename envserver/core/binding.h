@@ -9,9 +9,11 @@
 #define NPY_TARGET_VERSION NPY_1_22_API_VERSION
 #include <numpy/arrayobject.h>
 #include <numpy/arrayscalars.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <exception>
 #include <optional>
 #include <stdexcept>
 #include <string_view>
@@ -117,13 +119,32 @@ class Items {
   std::size_t size_ = 0;
 };
 
+// Once Python is exiting, it ends any other thread that asks for the GIL, by unwinding its stack.
+// The destructors above would then touch Python without it, so such a thread sleeps instead.
+inline void retake_gil(PyThreadState* state) {
+  struct Parking {
+    bool is_unwinding = true;
+    ~Parking() {
+      while (is_unwinding) pause();
+    }
+  } parking;
+  PyEval_RestoreThread(state);
+  parking.is_unwinding = false;
+}
+
 template <class Work>
 auto without_gil(Work work) {
-  struct Released {
-    PyThreadState* state = PyEval_SaveThread();
-    ~Released() { PyEval_RestoreThread(state); }
-  } released;
-  return work();
+  PyThreadState* const state = PyEval_SaveThread();
+  std::optional<decltype(work())> result;
+  std::exception_ptr error;
+  try {
+    result = work();
+  } catch (const std::exception&) {
+    error = std::current_exception();
+  }
+  retake_gil(state);
+  if (error) std::rethrow_exception(error);
+  return *result;
 }
 
 template <class Work>

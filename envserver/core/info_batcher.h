@@ -20,9 +20,7 @@ class InfoBatcher {
     for (PyObject* arrival : arrived) {
       const std::size_t count = PyObject_Length(Items(arrival)[1]);
       if (PyObject* packed = Items(arrival)[2]; !to_bytes(packed).empty()) {
-        PyObject* side = PyObject_CallOneArg(unpack_, packed);
-        if (!side && PyErr_ExceptionMatches(PyExc_ValueError)) return PyErr_Clear(), none();
-        read_side(unpacked.emplace_back(side), count);
+        read_side(unpacked.emplace_back(PyObject_CallOneArg(unpack_, packed)), count);
       }
       total_ += count;
     }

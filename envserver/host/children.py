@@ -18,6 +18,7 @@ from envserver.host.families import WAITING, end_families
 from envserver.host.forks import closed_in_forks
 from envserver.link.kernel import kernel
 from envserver.link.kernel.job_control import OWN_PROCESS_GROUP
+from envserver.signals import ignoring
 from envserver.text.commandline import python_running
 from envserver.text.tokens import TOKEN_VARIABLE
 from envserver.wire.plan import MARK_VARIABLE
@@ -35,7 +36,7 @@ class Child:
 
     def kill(self, number: int = signal.SIGKILL) -> None:
         if self.exit_code is None:
-            with contextlib.suppress(OSError):
+            with ignoring(OSError):
                 os.kill(self.pid, number)
 
 
@@ -112,7 +113,7 @@ class Children(abc.ABC):
 
     def _tell_reaper(self, line: str) -> None:
         # Without a reaper the host still works, and still ends its workers unless it is killed.
-        with contextlib.suppress(OSError, ValueError):
+        with ignoring(OSError, ValueError):
             self._to_reaper.write(f"{line}\n".encode())
 
     def close(self) -> None:

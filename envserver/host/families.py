@@ -6,12 +6,12 @@ its environment: simulators often start their helpers in a session of their own.
 
 from __future__ import annotations
 
-import contextlib
 import os
 import signal
 from collections.abc import Iterable
 
 from envserver.link.kernel import kernel
+from envserver.signals import ignoring, raise_if_from_signal
 from envserver.wire.plan import MARK_VARIABLE
 
 WAITING = "waiting-copy"  # A snapshot's mark has this in place of a number.
@@ -20,7 +20,7 @@ WAITING = "waiting-copy"  # A snapshot's mark has this in place of a number.
 def end_families(groups: Iterable[int], mark_prefixes: Iterable[str], strangers: set[int]) -> None:
     """It passes over the pids in `strangers`, and adds those that are in no worker's family."""
     for group in groups:
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             os.killpg(group, signal.SIGKILL)
     marks = tuple(f"{MARK_VARIABLE}={prefix}".encode() for prefix in mark_prefixes)
     waiting = f"/{WAITING}/".encode()
@@ -32,5 +32,6 @@ def end_families(groups: Iterable[int], mark_prefixes: Iterable[str], strangers:
                 os.kill(pid, signal.SIGKILL)
             elif variables and (not own or waiting in own[0]):
                 strangers.add(pid)
-        except OSError:
+        except OSError as error:
+            raise_if_from_signal(error)
             strangers.add(pid)

@@ -74,6 +74,6 @@ class PolledChildren(Children):
 def _exists(pid: int) -> bool:
     try:
         os.kill(pid, 0)
-    except OSError:
+    except (ProcessLookupError, PermissionError):
         return False
     return True

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import signal
 import socket
@@ -16,6 +15,7 @@ from envserver.link.ends import HostLink
 from envserver.link.inheritance import WHERE_SIGNAL
 from envserver.link.mailbox import fence
 from envserver.link.turns import ANY, COMMAND, Answer, for_one
+from envserver.signals import ignoring
 from envserver.text.escaping import innermost_place
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.failures import failure, suspects
@@ -146,7 +146,7 @@ class WorkerProcess:
         self.child.kill(WHERE_SIGNAL)
         dump = b""
         self.control.settimeout(_WHERE_SECONDS)
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             while len(dump) < 2**20 and (more := self.control.recv(2**16)):
                 dump += more
                 self.control.settimeout(_WHERE_SECONDS / 10)  # Nothing marks the end.

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import errno
 import math
-from collections.abc import Iterator
 
 from envserver.host.forks import closed_in_forks
 from envserver.host.host import Host
@@ -18,7 +16,7 @@ from envserver.host.planning import (
     worker_sizes,
 )
 from envserver.host.processes import WorkerProcess, build, end_workers
-from envserver.host.refusals import Reason, RefusalError, invalid
+from envserver.host.refusals import Reason, RefusalError, invalid, refusing_when_out_of_resources
 from envserver.host.snapshots import Copy, SnapshotError, hear_forks
 from envserver.link.block import STEPS
 from envserver.link.ends import HostLink
@@ -122,13 +120,13 @@ class Session:
         self._held.callback(copy.control.close)
         self._held.enter_context(host.envs.hold(1))
         self._make_link(1)
-        with _refusing_when_out_of_resources():
+        with refusing_when_out_of_resources():
             self.workers.append(host.snapshots.start_clone(copy, self.link))
         host.counters.follow(self.workers[0])
 
     def _make_link(self, workers: int) -> None:
         self._held.enter_context(self.host.workers.hold(workers))
-        with _refusing_when_out_of_resources():
+        with refusing_when_out_of_resources():
             self.link = closed_in_forks(HostLink(workers, self.host.max_message))
         self.link.turns.call_while_waiting(self.host.while_waiting)
         self._held.callback(self.link.close)
@@ -139,7 +137,9 @@ class Session:
         self.layout = self.described[0].layout
 
     def _start(self, plan: Plan) -> WorkerProcess:
-        with _refusing_when_out_of_resources():
+        if not plan.is_restart:  # That takes the place of another.
+            self.host.require_headroom()
+        with refusing_when_out_of_resources():
             worker = self.host.starter.start(plan, self.link, self._require_client)
         self.host.counters.follow(worker)
         return worker
@@ -193,7 +193,9 @@ class Session:
         if for_clone and not is_single:
             raise SnapshotError("only a single environment can be cloned")
         results = b"" if is_single else bytes(self.link.frames(self.layout)[1])
-        key = self.host.snapshots.take(self, self.workers, for_clone, results)
+        key = self.host.snapshots.take(
+            self, self.workers, for_clone, results, self.host.require_headroom
+        )
         return pb.Reply(snapshot=pb.Snapshot(key=key))
 
     def _restore(self, key: bytes) -> pb.Reply:
@@ -217,7 +219,7 @@ class Session:
             old.child.kill()  # It runs no further, so there is no need to wait for its end.
             old.retire()
             self._count_steps(old)
-            with _refusing_when_out_of_resources():
+            with refusing_when_out_of_resources():
                 self.workers[index] = self.host.snapshots.revive(copy, self.link)
             self.host.counters.follow(self.workers[index])
         self._require_client()
@@ -257,16 +259,6 @@ class Session:
         self.host.counters.retire(retired)
         self._retired_steps += retired.words[STEPS]
         retired.words[STEPS] = 0
-
-
-@contextlib.contextmanager
-def _refusing_when_out_of_resources() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        hint = " (see ulimit -n)" if error.errno == errno.EMFILE else ""
-        message = f"a worker cannot be started: {error.strerror}{hint}"
-        raise RefusalError(Reason.RESOURCE_EXHAUSTED, message) from error
 
 
 def _spaces(environment: pb.Environment) -> tuple[pb.Space, pb.Space]:

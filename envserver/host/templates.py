@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import socket
 import threading
 from collections.abc import Callable
@@ -52,12 +53,15 @@ class Template:
                         raise OSError(objection)
                     self._has_imported = True
                 send_job(self._socket, job, descriptors)
-                return int(self._receive(_FORK_SECONDS))
+                pid = int(self._receive(_FORK_SECONDS))
             except OSError as error:
                 log.info("workers of %s do their own imports, because %s", self._name, error)
                 self._socket.close()
                 self._child.kill()
                 raise ChildProcessError(0, str(error)) from error
+        if pid < 0:  # The system has no room now. The template is still good.
+            raise OSError(-pid, os.strerror(-pid))
+        return pid
 
     def close(self) -> None:
         self._socket.close()

@@ -16,6 +16,7 @@ from envserver.link.block import CLOSED, LINE, Header, aligned
 from envserver.link.kernel import kernel
 from envserver.link.mailbox import Mailbox, fence
 from envserver.link.turns import COMMAND, Turns, for_one
+from envserver.signals import ignoring
 from envserver.wire import PRIVATE_VERSION, WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.frames.rows import FramePair
@@ -111,7 +112,7 @@ class HostLink(Link):
         self.words(worker)[CLOSED] = self._memory[self._header.gone + worker] = 1
         self.turns.wake(worker)
         fence()
-        with contextlib.suppress(OSError):  # If the pipe is full, the driver is about to wake.
+        with ignoring(OSError):  # If the pipe is full, the driver is about to wake.
             os.write(self.worker_descriptors[2], b"!")
 
     def close(self) -> None:

@@ -26,6 +26,7 @@ from envserver.link.block import CLOSED, DRIVER_ASLEEP, LINE, TURNS, VIEW_ASKED,
 from envserver.link.kernel import kernel
 from envserver.link.mailbox import Mailbox, fence
 from envserver.link.waiting import readable
+from envserver.signals import ignoring
 from envserver.wire import WireError
 
 # Odd turns are the worker's.
@@ -172,7 +173,7 @@ class Turns:
 
     def drain(self) -> None:
         """Swallow wake-up bytes, and notice if everybody at the other end has gone."""
-        with contextlib.suppress(OSError):  # It is empty.
+        with ignoring(OSError):  # It is empty.
             self._ended = not os.read(self._pipe, 1024)
 
     def _say_asleep(self, until: int) -> None:

@@ -58,7 +58,7 @@ class Usage(_message.Message):
     def __init__(self, used: _Optional[int] = ..., limit: _Optional[int] = ...) -> None: ...
 
 class Environment(_message.Message):
-    __slots__ = ("name", "observation_space", "action_space", "metadata", "render_mode", "spec", "wrappers", "source", "render_modes", "native_autoreset", "interface", "reward_space", "allowed_kwargs", "takes_env_index", "python", "shareable")
+    __slots__ = ("name", "observation_space", "action_space", "metadata", "render_mode", "spec", "wrappers", "source", "render_modes", "native_autoreset", "interface", "reward_space", "allowed_kwargs", "takes_env_index", "python", "shareable", "core", "warnings")
     NAME_FIELD_NUMBER: _ClassVar[int]
     OBSERVATION_SPACE_FIELD_NUMBER: _ClassVar[int]
     ACTION_SPACE_FIELD_NUMBER: _ClassVar[int]
@@ -75,6 +75,8 @@ class Environment(_message.Message):
     TAKES_ENV_INDEX_FIELD_NUMBER: _ClassVar[int]
     PYTHON_FIELD_NUMBER: _ClassVar[int]
     SHAREABLE_FIELD_NUMBER: _ClassVar[int]
+    CORE_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
     name: str
     observation_space: Space
     action_space: Space
@@ -91,7 +93,9 @@ class Environment(_message.Message):
     takes_env_index: bool
     python: str
     shareable: bool
-    def __init__(self, name: _Optional[str] = ..., observation_space: _Optional[_Union[Space, _Mapping]] = ..., action_space: _Optional[_Union[Space, _Mapping]] = ..., metadata: _Optional[bytes] = ..., render_mode: _Optional[str] = ..., spec: _Optional[_Union[Spec, _Mapping]] = ..., wrappers: _Optional[_Iterable[str]] = ..., source: _Optional[_Union[Source, _Mapping]] = ..., render_modes: _Optional[_Iterable[str]] = ..., native_autoreset: _Optional[_Union[Vector.Autoreset, str]] = ..., interface: _Optional[_Union[Interface, str]] = ..., reward_space: _Optional[_Union[Space, _Mapping]] = ..., allowed_kwargs: _Optional[_Iterable[str]] = ..., takes_env_index: bool = ..., python: _Optional[str] = ..., shareable: bool = ...) -> None: ...
+    core: str
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., observation_space: _Optional[_Union[Space, _Mapping]] = ..., action_space: _Optional[_Union[Space, _Mapping]] = ..., metadata: _Optional[bytes] = ..., render_mode: _Optional[str] = ..., spec: _Optional[_Union[Spec, _Mapping]] = ..., wrappers: _Optional[_Iterable[str]] = ..., source: _Optional[_Union[Source, _Mapping]] = ..., render_modes: _Optional[_Iterable[str]] = ..., native_autoreset: _Optional[_Union[Vector.Autoreset, str]] = ..., interface: _Optional[_Union[Interface, str]] = ..., reward_space: _Optional[_Union[Space, _Mapping]] = ..., allowed_kwargs: _Optional[_Iterable[str]] = ..., takes_env_index: bool = ..., python: _Optional[str] = ..., shareable: bool = ..., core: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Source(_message.Message):
     __slots__ = ("spec", "kwargs", "wrappers", "preset", "preset_options", "isolate", "native_vector")
@@ -549,10 +553,12 @@ class AgentQuery(_message.Message):
         STATE: _ClassVar[AgentQuery.Method]
         OBSERVATION_SPACE: _ClassVar[AgentQuery.Method]
         ACTION_SPACE: _ClassVar[AgentQuery.Method]
+        ATTRIBUTES: _ClassVar[AgentQuery.Method]
     OBSERVE: AgentQuery.Method
     STATE: AgentQuery.Method
     OBSERVATION_SPACE: AgentQuery.Method
     ACTION_SPACE: AgentQuery.Method
+    ATTRIBUTES: AgentQuery.Method
     METHOD_FIELD_NUMBER: _ClassVar[int]
     AGENT_FIELD_NUMBER: _ClassVar[int]
     method: AgentQuery.Method
@@ -560,16 +566,18 @@ class AgentQuery(_message.Message):
     def __init__(self, method: _Optional[_Union[AgentQuery.Method, str]] = ..., agent: _Optional[bytes] = ...) -> None: ...
 
 class Recover(_message.Message):
-    __slots__ = ("cause", "observations", "seeds", "restarts")
+    __slots__ = ("cause", "observations", "seeds", "restarts", "ended")
     CAUSE_FIELD_NUMBER: _ClassVar[int]
     OBSERVATIONS_FIELD_NUMBER: _ClassVar[int]
     SEEDS_FIELD_NUMBER: _ClassVar[int]
     RESTARTS_FIELD_NUMBER: _ClassVar[int]
+    ENDED_FIELD_NUMBER: _ClassVar[int]
     cause: str
     observations: bytes
     seeds: bytes
     restarts: int
-    def __init__(self, cause: _Optional[str] = ..., observations: _Optional[bytes] = ..., seeds: _Optional[bytes] = ..., restarts: _Optional[int] = ...) -> None: ...
+    ended: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, cause: _Optional[str] = ..., observations: _Optional[bytes] = ..., seeds: _Optional[bytes] = ..., restarts: _Optional[int] = ..., ended: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Close(_message.Message):
     __slots__ = ()

@@ -16,12 +16,13 @@ from envserver.wire.encoding.spaces import encode_space
 from envserver.wire.frames.layout import plan_layout, some_rows, view_slots
 from envserver.wire.frames.tree import Tree
 from envserver.wire.plan import Kind, Plan
-from envserver.worker import attributes, packing
+from envserver.worker import attributes, clones, packing
 from envserver.worker.describing import describe, reward_space_of
 from envserver.worker.errors import RefusedError, UnsendableError
 from envserver.worker.frames.frames import Frames, check_rows
 from envserver.worker.groups.global_generators import GlobalGenerators
 from envserver.worker.groups.multi_agent import MultiAgentGroup, interface_of
+from envserver.worker.groups.state import Loss
 from envserver.worker.kinds import DROP_INS, MULTI_AGENT, PARTS
 from envserver.worker.loading.loader import Loader
 from envserver.worker.views.renderer import ViewRenderer
@@ -77,7 +78,7 @@ class Commands:
                 observation_space=shape.observation_space, action_space=shape.action_space
             )
             if plan.worker
-            else describe(plan, group.envs[0], shape)
+            else describe(plan, group.envs[0], shape, group.spaces(0))
         )
         environment.takes_env_index = self._takes_env_index
         worker = pb.Worker(
@@ -155,13 +156,17 @@ class Commands:
                 found = group.query(query.method, query.agent and packing.unpack(query.agent))
             case "close":
                 self._words[FINISHING] = 1
-                group.close()
+                self.close()
             case _:
                 raise RefusedError("this server knows no such command")
         try:
             return packing.pack(found)
         except WireError as error:
             raise UnsendableError(None, f"gave a result in which {error}") from error
+
+    def close(self) -> None:
+        clones.leave_family()
+        self.group.close()
 
     def renderer(self, row: int) -> ViewRenderer:
         if row not in self._renderers:
@@ -185,7 +190,9 @@ class Commands:
         if not all(seed is None or (type(seed) is int and seed >= 0) for seed in seeds):
             raise RefusedError("seeds must be whole numbers from 0")
         observations = _list(command.observations, rows)
-        self.group.recover(command.cause, observations, seeds, command.restarts)
+        self.group.recover(
+            Loss(command.cause, observations, seeds, command.restarts, command.ended)
+        )
 
     def _check_spaces(self, rows: Sequence[int], fault: str = "changed its spaces") -> None:
         """A single environment gets new frames for new spaces. In a vector they are an error."""

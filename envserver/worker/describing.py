@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import gymnasium
 
+from envserver.core import describe_core
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding import values
 from envserver.wire.encoding.spaces import encode_space
@@ -20,7 +22,7 @@ from envserver.worker.packing import is_plain_data
 _SOURCE_FIELDS = [field.name for field in pb.Source.DESCRIPTOR.fields]
 
 
-def describe(plan: Plan, env: Any, shape: pb.Reshaped) -> pb.Environment:
+def describe(plan: Plan, env: Any, shape: pb.Reshaped, spaces: Iterable[Any]) -> pb.Environment:
     """`env` is an environment of Gymnasium's or PettingZoo's, or a native vector."""
     offer, metadata = plan.offer, dict(getattr(env, "metadata", {}))
     rewards = reward_space_of(env)
@@ -40,7 +42,24 @@ def describe(plan: Plan, env: Any, shape: pb.Reshaped) -> pb.Environment:
         allowed_kwargs=offer.allowed_kwargs,
         python=offer.python,
         shareable=is_shareable(env),
+        core=describe_core(),
+        warnings=() if plan.original else dict.fromkeys(_subclass_warnings(spaces)),
     )
+
+
+def _subclass_warnings(spaces: Iterable[Any]) -> Iterator[str]:
+    for space in spaces:
+        kind = type(space)
+        standard = (each for each in kind.__mro__ if each.__module__.startswith("gymnasium.spaces"))
+        base = next(standard, kind)
+        if base not in (kind, gymnasium.Space):
+            yield (
+                f"the space {kind.__name__} arrives as a plain {base.__name__}, without its own "
+                "methods, such as sample and contains"
+            )
+        inner = getattr(space, "spaces", [getattr(space, "feature_space", None)])
+        inner = inner.values() if isinstance(inner, dict) else inner
+        yield from _subclass_warnings(each for each in inner if isinstance(each, gymnasium.Space))
 
 
 def reward_space_of(env: Any) -> gymnasium.spaces.Box | None:

@@ -27,7 +27,7 @@ from envserver.worker.debugging import handle_breakpoints
 from envserver.worker.errors import RefusedError, UnsendableError
 from envserver.worker.explaining import explain
 from envserver.worker.loading.loader import EnvFns, Loader
-from envserver.worker.loading.sources import digest_sources, require_unchanged
+from envserver.worker.loading.sources import digest_sources, loaded_code, require_unchanged
 from envserver.worker.loading.threads import use_threads
 from envserver.worker.loading.trial import Trial
 from envserver.worker.permits import Operation, with_a_permit
@@ -80,6 +80,8 @@ def _prepare_process(plan: Plan, control: int) -> None:
             sys.stdin = os.fdopen(0, closefd=False)
     if not plan.original or plan.offer.python:
         sys.argv[:] = ["envserver-worker"]  # Some simulators parse it.
+    if not plan.original:
+        kernel.die_first()
     kernel.set_process_name("env-worker")
     faulthandler.enable(2)
     faulthandler.register(WHERE_SIGNAL, control)
@@ -89,11 +91,11 @@ def _prepare_process(plan: Plan, control: int) -> None:
         use_threads(plan.threads)
 
 
-def _modules_that_stay(plan: Plan) -> set[str] | None:
-    """Those that a restart would not import anew. None if there will be no restart."""
+def _code_that_stays(plan: Plan) -> set[str] | None:
+    """What a restart would not load anew. None if there will be no restart."""
     if plan.restarts == "spawn":  # It imports the script's modules, but gets copies of its classes.
         return {"__main__", "__mp_main__"}
-    return set(sys.modules) if plan.restarts else None
+    return loaded_code() if plan.restarts else None
 
 
 def _exit(code: int, last_words: str) -> None:
@@ -108,8 +110,8 @@ class Worker:
         self._descriptors, self._env_fns = descriptors, env_fns
         self._connect()
         self.commands = Commands(self.plan, self._link)
-        self._follow_link()
         self._snapshots = Snapshots(descriptors)
+        self._follow_link()
         os.register_at_fork(after_in_child=self._leave_link)
 
     def _connect(self) -> None:
@@ -122,7 +124,9 @@ class Worker:
     def _follow_link(self) -> None:
         plan, link, commands = self.plan, self._link, self.commands
         self._responder = WatchResponder(plan, link, commands)
-        self._recycler = Recycler(plan, self._descriptors, link, commands, self._responder)
+        self._recycler = Recycler(
+            plan, self._descriptors, link, commands, self._responder, self._snapshots
+        )
 
     def _leave_link(self) -> None:
         """A simulator's forked child must not hold the link open once the worker has died."""
@@ -134,13 +138,13 @@ class Worker:
         # The client's timeout starts at the answer to this, so that it leaves out Python's start.
         answer(plan.worker, DONE, b"")
         self._await_turn()
-        modules = _modules_that_stay(plan)
+        lasting = _code_that_stays(plan)
         trial = Trial() if plan.trial else None
         try:
             if not is_clone:
                 require_unchanged(plan.sources)
                 self._build()
-                self._recycler.sources = {} if modules is None else digest_sources(modules)
+                self._recycler.sources = {} if lasting is None else digest_sources(lasting)
             built = pb.Built(opened=self.commands.open(), sources=self._recycler.sources)
             if not is_clone:
                 self._recycler.check_room()
@@ -192,15 +196,15 @@ class Worker:
 
     def close(self) -> None:
         """Nobody has asked for it, so nobody hears of an error."""
-        self._words[FINISHING] = bool(self.plan.original)  # The originals are waited for.
+        self._words[FINISHING] |= bool(self.plan.original)  # The originals are waited for.
         with contextlib.suppress(Exception):
-            self.commands.group.close()
+            self.commands.close()
 
     def _fork(self) -> bool:
         pid = os.getpid()
         try:
             self.commands.group.require_open()
-            forked, descriptors = self._snapshots.take()
+            forked, descriptors = self._snapshots.take(self.commands.group.envs)
         except RefusedError as error:
             forked = pb.Forked(failure=explain(error, self.plan, self._words, "in a snapshot"))
         if forked is None:

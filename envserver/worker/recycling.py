@@ -26,6 +26,7 @@ from envserver.worker.commands import Commands
 from envserver.worker.errors import RefusedError, UnsendableError
 from envserver.worker.frames.side_messages import sendable
 from envserver.worker.loading.sources import require_unchanged
+from envserver.worker.snapshots.forking import Snapshots
 from envserver.worker.views.watching import WatchResponder
 
 
@@ -39,6 +40,7 @@ class Recycler:
         link: Link,
         commands: Commands,
         responder: WatchResponder,
+        snapshots: Snapshots,
     ) -> None:
         self.sources = plan.sources
         self._plan = plan
@@ -46,6 +48,7 @@ class Recycler:
         self._link = link
         self._commands = commands
         self._responder = responder
+        self._snapshots = snapshots
         self._directory = Path.cwd()
         if plan.max_memory is not None:
             commands.group.between_episodes = self._recycle_if_large
@@ -74,10 +77,11 @@ class Recycler:
         kept = [
             *(commands.group.envs[row].unwrapped.np_random, unreported, commands.attributes_set),
             *(commands.shape.SerializeToString(), self.sources, self._responder.state()),
+            [*self._snapshots.children],
         ]
         descriptors: Descriptors = {**self._descriptors, "state": file_holding(values.pack(kept))}
         with contextlib.suppress(Exception):
-            commands.group.close()
+            commands.close()
             sys.stdout.flush()
         self._link.words(self._plan.worker)[RECYCLES] += 1
         for descriptor in descriptors.values():
@@ -87,11 +91,12 @@ class Recycler:
 
     def resume(self, state: int) -> None:
         """Once the environment has been made again."""
-        random, unreported, attributes, shape, self.sources, watched = values.unpack(
+        random, unreported, attributes, shape, self.sources, watched, copies = values.unpack(
             contents_of(state)
         )
         os.close(state)
         self._responder.resume(watched)
+        self._snapshots.take_over(copies)
         commands, known = self._commands, pb.Reshaped.FromString(shape)
         # The client's frames are those of the last episode, whatever a new environment would have.
         commands.lay_out((decode_space(known.observation_space), decode_space(known.action_space)))

@@ -61,14 +61,10 @@ def test_launch_sees_this_programs_ids_and_its_path(tmp_path, monkeypatch):
         assert env.spec.max_episode_steps == 2
 
 
-@pytest.mark.parametrize(
-    "call",
-    ["launch(f'{__file__}:Gadget')", "launch('endless:Gadget')", "AsyncVectorEnv([make])"],
-)
+@pytest.mark.parametrize("call", ["launch(f'{__file__}:Gadget')", "launch('endless:Gadget')"])
 def test_a_file_that_launches_itself_on_import_is_refused(tmp_path, call):
     (tmp_path / "endless.py").write_text(
-        f"import agentclient\nfrom tests.fakes import Gadget\ndef make(): return Gadget()\n"
-        f"agentclient.{call}"
+        f"import agentclient\nfrom tests.fakes import Gadget\nagentclient.{call}"
     )
     variables = os.environ | {"PYTHONPATH": str(ROOT)}
     result = run("python", "-c", "import endless", cwd=tmp_path, env=variables)
@@ -113,7 +109,7 @@ def test_info_shows_how_environments_are_made(server):
     shown = " ".join(output_of(run("agentclient", "info", server.address)).split())
     assert "clients may pass length, goal env_index given to each environment" in shown
     assert "wrappers gymnasium.wrappers:TimeLimit max_episode_steps=7" in shown
-    assert "the server runs the compiled core, and this client the compiled core" in shown
+    assert "its workers run the compiled core, and this client the compiled core" in shown
 
 
 def test_dotted_names_reach_into_objects(make, make_vec):

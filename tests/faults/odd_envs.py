@@ -121,3 +121,22 @@ class Unseeded(Plain):
         import random
 
         return [random.random(), np.random.random(), MODULE_GENERATOR.random()]
+
+
+class Legal(spaces.Discrete):
+    def sample(self, *arguments, **options):
+        return 0
+
+
+class OwnSpace(Plain):
+    action_space = spaces.Dict(move=Legal(2), say=Legal(3))
+
+
+class Field(Plain):
+    """Its sums are long enough for BLAS to divide them among threads."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float64)
+
+    def step(self, action):
+        a, b = self.np_random.normal(size=(2, 2**15))
+        return np.array([a @ b]), 0.0, False, False, {}

@@ -1,4 +1,4 @@
-"""Random calls and random kills, against local environments that are told what was lost."""
+"""Random calls, kills, snapshots and leaks, against local twins that are told what was lost."""
 
 import contextlib
 import copy
@@ -44,7 +44,7 @@ class Model:
 
     def lose(self):
         self.restarts += 1
-        self.env, self.lost, self.ended = fakes.Gadget(), True, False
+        self.env, self.lost = fakes.Gadget(), not self.ended
         self.fallback_seed = _fresh_seed(self.seed, self.restarts)
 
 
@@ -96,14 +96,28 @@ class Run:
         assert self.envs.call("add", 10) == tuple(10 + model.level for model in self.models)
         for model in self.models:
             model.level = self.chance.randrange(100)
-        self.envs.set_attr("level", [model.level for model in self.models])
+        self.envs.set_attr("gain", [model.level for model in self.models])
+
+    def failing_setter(self):
+        """The environments behind the culprit in its worker are never asked."""
+        pids, culprit = self.envs.call("pid"), self.chance.randrange(COUNT)
+        levels = [-1 if env == culprit else self.chance.randrange(100) for env in range(COUNT)]
+        with pytest.raises(agentclient.EnvRaisedError, match=f"environment {culprit} .*negative"):
+            self.envs.set_attr("gain", levels)
+        for env, model in enumerate(self.models):
+            if env < culprit or pids[env] != pids[culprit]:
+                model.level = levels[env]
+
+    def leak(self):
+        """On a server that recycles, the worker is replaced after its episode."""
+        self.envs.call("leak_if", self.chance.choice(self.envs.call("pid")))
 
     def rewind(self):
         self.recv(len(self.awaited))
         models = copy.deepcopy(self.models)
         with self.envs.snapshot() as snapshot:
             for _ in range(3):
-                self.step()
+                self.chance.choice([self.step, self.step, self.kill_worker, self.failing_setter])()
             self.envs.restore(snapshot)
         self.models = models
 
@@ -126,11 +140,12 @@ class Run:
         self.step()
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_any_sequence_of_calls_and_kills_gives_the_models_results(transport, seed):
-    chance = random.Random(f"{transport} {seed}")
+@pytest.mark.parametrize("recycles", [False, True])
+def test_any_sequence_of_calls_and_kills_gives_the_models_results(transport, recycles):
+    chance = random.Random(f"{transport} {recycles}")
+    flags = ["--env", fake("Gadget"), *["--max-worker-memory-mb=150"] * recycles]
     with contextlib.ExitStack() as stack:
-        servers = [stack.enter_context(Server("--env", fake("Gadget"))) for _ in range(2)]
+        servers = [stack.enter_context(Server(*flags)) for _ in range(2)]
         options = {"workers": 2, "on_failure": "restart", "max_restarts": CALLS}
         envs = agentclient.make_vec(
             [server.address for server in servers],
@@ -143,9 +158,11 @@ def test_any_sequence_of_calls_and_kills_gives_the_models_results(transport, see
         run.reset()
         calls = [run.step, run.send, run.recv] * 4
         calls += [run.reset, run.reset_some, run.attributes, run.rewind, run.kill_worker]
+        calls += [run.failing_setter, *[run.leak] * recycles]
         fatal = chance.randrange(CALLS // 3, 2 * CALLS // 3)
         for number in range(CALLS):
             if number == fatal:
                 run.kill_server(chance.choice(servers))
             chance.choice(calls)()
         assert envs.restarts > 2
+        assert any("recycling a worker" in server.log for server in servers) == recycles

@@ -2,13 +2,14 @@ import os
 import signal
 
 import numpy as np
+import psutil
 import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import agentclient
 from tests import fakes
 from tests.exact import assert_same, assert_same_batches, assert_same_episodes
-from tests.servers import Server, fake
+from tests.servers import Server, compile_library, eventually, fake
 
 ACTIONS = [1] * 4
 
@@ -149,3 +150,42 @@ def test_so_is_a_single_environments(recycling):
         assert_same_episodes(env, fakes.Gadget(), 11)
         assert "recycling a worker" in recycling.log
         assert megabytes() < 200
+
+
+def test_snapshots_work_after_a_recycle_and_leave_no_zombie(recycling):
+    with agentclient.make(recycling.address) as env:
+        env.reset()
+        older = env.snapshot()
+        env.leak_if(pid := env.pid()), env.leak_if(pid)
+        env.reset()
+        assert psutil.Process(pid).memory_info().rss < 200 * 2**20
+        env.snapshot().release()
+        older.release()
+        eventually(lambda: not psutil.Process(pid).children())
+
+
+SIMULATOR = """
+import ctypes, os
+from tests.fakes import Gadget
+library = ctypes.CDLL(os.path.dirname(__file__) + "/libsim.so")
+"""
+
+
+def test_a_restart_is_refused_once_the_simulators_library_has_been_rebuilt(tmp_path):
+    def build(version):
+        compile_library(f"int version(void) {{ return {version}; }}", tmp_path / "libsim.so")
+
+    (tmp_path / "sim.py").write_text(SIMULATOR)
+    build(1)
+    with (
+        agentclient.launch(f"{tmp_path}/sim.py:Gadget") as server,
+        agentclient.make_vec(server.address, 2, on_failure="restart") as envs,
+    ):
+        envs.reset()
+        build(1)
+        kill_worker_of(envs, 0)
+        envs.step([0, 0])
+        build(2)
+        kill_worker_of(envs, 0)
+        with pytest.raises(agentclient.RefusedError, match=r"libsim\.so has changed"):
+            envs.step([0, 0])

@@ -205,14 +205,13 @@ def test_environments_with_different_bounds_are_said_to_differ(make_vec, workers
         make_vec("OwnBounds", 2, workers=workers)
 
 
-@pytest.mark.parametrize(
-    ("variables", "workers", "expected"),
-    [({}, 1, 4), ({}, 2, 2), ({}, 4, 1), ({"OMP_NUM_THREADS": "1"}, 1, 1)],
-)
-def test_blas_threads_are_shared_out_unless_the_user_set_them(variables, workers, expected):
+@pytest.mark.parametrize(("variables", "alone"), [({}, 4), ({"OMP_NUM_THREADS": "1"}, 1)])
+def test_blas_threads_follow_no_division_into_workers(variables, alone):
     others = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
     with (
         Server("--env", odd("Plain"), "--cpus", 4, env=others | variables) as server,
-        agentclient.make_vec(server.address, 4, workers=workers) as envs,
+        agentclient.make_vec(server.address, 4, workers=1) as envs,
+        agentclient.make(server.address) as env,
     ):
-        assert envs.call("blas_threads") == (({expected}, str(expected)),) * 4
+        assert envs.call("blas_threads") == (({1}, "1"),) * 4
+        assert env.call("blas_threads") == ({alone}, str(alone))

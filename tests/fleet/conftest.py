@@ -6,6 +6,8 @@ import pytest
 from tests.servers import Server, fake
 
 OFFERS = ["--env=CartPole-v1", f"--env={fake('Gadget')}"]
+# A failure that comes just after an episode's end cuts nothing short, and so would not be counted.
+OFFERS += [f"--env=Endless={fake('Gadget')}", "--env-kwarg=length=0"]
 
 
 @contextlib.contextmanager

@@ -13,8 +13,8 @@ from tests.servers import STEPPER, Server, eventually, fake
 
 def named(place, *flags, env=None):
     """A server whose environments say that they are at `place`, which is one letter."""
-    offer = env or fake("Gadget")
-    return Server(f"--env={offer}", "--cpus=1", *flags, env=os.environ | {"PLACE": place})
+    offer = [f"--env={env}"] if env else [f"--env={fake('Gadget')}", "--env-kwarg=length=0"]
+    return Server(*offer, "--cpus=1", *flags, env=os.environ | {"PLACE": place})
 
 
 def same_port(server):

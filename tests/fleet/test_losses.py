@@ -49,7 +49,7 @@ class Stepper:
 
 @pytest.mark.parametrize(("transport", "first_ready"), [("shm", False), ("grpc", True)])
 def test_a_lost_servers_environments_move_to_the_others_and_back(addresses, transport, first_ready):
-    options = {"env": "Gadget", "transport": transport, "on_failure": "restart"}
+    options = {"env": "Endless", "transport": transport, "on_failure": "restart"}
     with frail() as server:
         envs = agentclient.make_vec([server.address, *addresses[:2]], 5, **options)
         envs.set_attr("level", 7)
@@ -72,7 +72,8 @@ def test_a_lost_servers_environments_move_to_the_others_and_back(addresses, tran
 
 def test_a_server_that_is_absent_at_first_is_used_once_it_is_there(addresses, vacant):
     address = vacant.replace("127.0.0.1", "127.0.0.2")  # The fixture holds the other.
-    with agentclient.make_vec([address, addresses[0]], 4, on_failure="restart") as envs:
+    options = {"env": "Endless", "on_failure": "restart"}
+    with agentclient.make_vec([address, addresses[0]], 4, **options) as envs:
         assert set(envs.addresses) == {addresses[0]}
         step = Stepper(envs)
         with frail("--host=127.0.0.2", port_of(address)):
@@ -81,7 +82,7 @@ def test_a_server_that_is_absent_at_first_is_used_once_it_is_there(addresses, va
 
 
 def test_a_frozen_server_is_left_for_one_that_is_announced_later(tmp_path):
-    options = {"on_failure": "restart", "transport": "grpc", "timeout": 4}
+    options = {"env": "Endless", "on_failure": "restart", "transport": "grpc", "timeout": 4}
     with frail("--announce", tmp_path) as first:
         step = Stepper(envs := agentclient.make_vec(f"@{tmp_path}", 2, **options))
         with frail("--announce", tmp_path) as second:
@@ -98,7 +99,7 @@ def test_the_lost_go_where_workers_are_free_although_the_file_has_gone(addresses
     with frail("--cpus=3") as lost, frail("--cpus=1", "--max-workers=2") as full:
         (listed := tmp_path / "servers").write_text(f"{lost.address} {full.address} {addresses[0]}")
         options = {"workers": 3, "servers": 3, "on_failure": "restart", "timeout": 20}
-        with agentclient.make_vec(f"@{listed}", 5, **options) as envs:
+        with agentclient.make_vec(f"@{listed}", 5, env="Endless", **options) as envs:
             step = Stepper(envs)
             listed.unlink(), lost.process.kill()
             eventually(lambda: len(step().failures) == 3, 30)

@@ -120,6 +120,7 @@ def test_the_keyboard_alone_finds_a_game_and_plays_it(page, link):
     for control in (button(page, "Menu"), page.get_by_role("link", name="Wide").first):
         tab_to(control), page.keyboard.press("Enter")
     tab_to(button(page, "Pause")), page.keyboard.press("Enter")
+    expect(button(page, "Reset")).to_be_enabled()  # Enter in the field presses it.
     tab_to(page.get_by_label("Seed")), page.keyboard.type("4\n")
     expect(fact(page, "seed")).to_have_text("4")
     tab_to(button(page, "Step")), page.keyboard.press("Space")

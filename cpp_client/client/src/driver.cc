@@ -128,23 +128,23 @@ std::vector<Value> VectorEnv::Driver::reach(pb::Attribute::Verb verb, const std:
     if (!given.empty()) attribute.set_arguments(pack(sets ? own : given));
     return command;
   };
-  return ask(envs, command, [&](const Share& share, const Value::List&) {
-    for (std::size_t i = 0; sets && i < share.envs.size(); ++i)
+  if (verb == pb::Attribute::CALL) recovery.note_call(name);
+  return ask(envs, command, [&](const Share& share, std::size_t count) {
+    for (std::size_t i = 0; sets && i < count; ++i)
       recovery.note_attribute(share.envs[i], name, given[share.positions[i]]);
   });
 }
 
 std::vector<Value> VectorEnv::Driver::ask(const std::vector<int>& envs,
                                           const std::function<pb::Command(const Share&)>& command,
-                                          const OnValues& on_values) {
+                                          const OnObeyed& on_obeyed) {
   std::vector<Value> found(envs.size());
   const auto message = [&](const Share& share) { return command(share).SerializeAsString(); };
-  run(make_orders(core::kCommand, envs, message), [&](const Share& share, const Value::List& some) {
-    if (some.size() != share.envs.size())
-      throw std::invalid_argument("it answered for another number of environments");
+  const auto on_values = [&](const Share& share, const Value::List& some) {
     for (std::size_t i = 0; i < some.size(); ++i) found[share.positions[i]] = some[i];
-    if (on_values) on_values(share, some);
-  });
+    if (on_obeyed) on_obeyed(share, some.size());
+  };
+  run(make_orders(core::kCommand, envs, message), on_values);
   return found;
 }
 
@@ -260,7 +260,13 @@ void VectorEnv::Driver::collect(Worker& worker, const OnValues& on_values) {
   std::string message;
   try {
     message = answer(worker, order);
-  } catch (const RemoteError&) {
+  } catch (const RemoteError& error) {
+    const auto* own = dynamic_cast<const EnvError*>(&error);
+    if (order.turn == core::kCommand && own && own->kind == EnvError::Kind::kRaised) {
+      const auto& envs = order.share.envs;
+      const auto culprit = std::ranges::find(envs, own->env_index.value_or(-1));
+      if (culprit != envs.end()) on_values(order.share, Value::List(culprit - envs.begin()));
+    }
     for (const Order& lost : std::exchange(orders, {})) {
       for (const int env : lost.share.envs) {
         if (lost.turn != core::kCommand) states_[env] = State::kNeedsReset;
@@ -269,7 +275,10 @@ void VectorEnv::Driver::collect(Worker& worker, const OnValues& on_values) {
     throw;
   }
   if (order.turn == core::kCommand) {
-    on_values(order.share, unpack(message, warn_).list());
+    const Value values = unpack(message, warn_);
+    if (values.list().size() != order.share.envs.size())
+      throw std::invalid_argument("it answered for another number of environments");
+    on_values(order.share, values.list());
   } else {
     results_.gather(*worker.session, order.share.envs, message);
     for (const int env : order.share.envs) {

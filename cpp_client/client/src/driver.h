@@ -71,8 +71,10 @@ class VectorEnv::Driver {
     Share share;
     std::string message;
   };
-  // Hears of a command's values for one share.
+  // Hears of a command's values for one share. If an environment raises, only those before it do.
   using OnValues = std::function<void(const Share&, const Value::List&)>;
+  // Hears how many of a share's environments have carried a command out.
+  using OnObeyed = std::function<void(const Share&, std::size_t)>;
 
   std::ptrdiff_t count(State state) const { return std::ranges::count(states_, state); }
   std::deque<Order>& orders_of(const Worker& worker) { return orders_[fleet.number_of(worker)]; }
@@ -85,7 +87,7 @@ class VectorEnv::Driver {
                                  const std::function<std::string(const Share&)>& message);
   std::vector<Value> ask(const std::vector<int>& envs,
                          const std::function<pb::Command(const Share&)>& command,
-                         const OnValues& on_values = {});
+                         const OnObeyed& on_obeyed = {});
   void post(std::vector<Order> orders, bool first_ready);
   void run(std::vector<Order> orders, const OnValues& on_values = {});
   void finish(const std::vector<Worker*>& workers, const OnValues& on_values = {});

@@ -10,23 +10,24 @@ void Recovery::replace(Fleet& fleet, const Results& results, Worker& worker,
     const EnvError error = reopen(fleet, worker, failure);
     if (options_.on_restart) options_.on_restart(error);
     ++restarts;
+    pb::Command command;
+    pb::Recover& recover = *command.mutable_recover();
     Value::List observations, seeds;
     for (int env = worker.first_env; env < worker.first_env + worker.num_envs; ++env) {
       observations.push_back(results.observation_of(env));
       seeds.push_back(envs_[env].seed);
+      if (results.has_ended(env)) recover.add_ended(env - worker.first_env);
       envs_[env].cut_short = true;
     }
-    pb::Command command;
-    pb::Recover& recover = *command.mutable_recover();
     recover.set_cause(error.what());
     recover.set_observations(pack(observations));
     recover.set_seeds(pack(seeds));
-    recover.set_restarts(++restarts_of_[fleet.number_of(worker)]);
+    recover.set_restarts(++envs_[worker.first_env].restarts);
     try {
       if (!std::exchange(worker.moved, {})) worker.session->restart(worker);
       restore_attributes(worker);
       worker.run(command);
-      return;
+      return warn_of_calls();
     } catch (const EnvError&) {
       failure = std::current_exception();
     } catch (const ServerUnavailableError&) {
@@ -65,12 +66,21 @@ void Recovery::restore_attributes(Worker& worker) const {
   }
 }
 
+void Recovery::warn_of_calls() {
+  for (const std::string& name : called_) {
+    if (warned_.insert(name).second && options_.on_notice) {
+      options_.on_notice("a restarted environment lacks whatever your calls of " + name +
+                         " had changed; only set_attr is repeated");
+    }
+  }
+}
+
 // Against the environment at fault, or all of the worker's. False if that is one failure too many.
 bool Recovery::count(const Worker& worker, std::optional<int> at_fault) {
   const int first = worker.first_env, end = first + worker.num_envs;
   const bool known = at_fault && *at_fault >= first && *at_fault < end;
   for (int env = first; env < end; ++env) {
-    if ((!known || env == at_fault) && ++failures_[env] > options_.max_restarts) return false;
+    if ((!known || env == at_fault) && ++envs_[env].failures > options_.max_restarts) return false;
   }
   return true;
 }
@@ -91,7 +101,7 @@ void Recovery::note_attribute(int env, const std::string& name, const Value& val
 }
 
 void Recovery::note_result(int env, bool ended) {
-  if (ended && !envs_[env].cut_short) failures_[env] = 0;
+  if (ended && !envs_[env].cut_short) envs_[env].failures = 0;
   envs_[env].cut_short = false;
 }
 

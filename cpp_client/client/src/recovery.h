@@ -1,6 +1,7 @@
 // Replaces a vector's failed workers, as long as that seems to help.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,23 +19,22 @@ class Recovery {
     // What set_attr set, such as a curriculum. In order, as one may depend on another.
     std::vector<std::pair<std::string, Value>> attributes;
     bool cut_short = false;  // Its next episode's end is only a report of failure.
+    int failures = 0;        // Since it last completed an episode.
+    std::uint32_t restarts = 0;
   };
   using Memory = std::vector<Record>;
 
-  explicit Recovery(const Options& options)
-      : options_(options),
-        envs_(options.num_envs),
-        failures_(options.num_envs),
-        restarts_of_(options.num_envs) {}
+  explicit Recovery(const Options& options) : options_(options), envs_(options.num_envs) {}
 
   // Gives `worker` a new process, or throws the failure that is one too many.
   // `failure` is an EnvError or a ServerUnavailableError.
   void replace(Fleet& fleet, const Results& results, Worker& worker, std::exception_ptr failure);
   void note_seed(int env, const Value& seed);
   void note_attribute(int env, const std::string& name, const Value& value);
+  void note_call(const std::string& name) { called_.insert(name); }
   // An environment that completes an episode has a clean record again.
   void note_result(int env, bool ended);
-  // For a snapshot. A restore does not forget failures.
+  // For a snapshot.
   const Memory& memory() const { return envs_; }
   void put_back(const Memory& memory) { envs_ = memory; }
 
@@ -43,13 +43,13 @@ class Recovery {
  private:
   EnvError reopen(Fleet& fleet, Worker& worker, const std::exception_ptr& failure);
   void restore_attributes(Worker& worker) const;
+  void warn_of_calls();
   bool count(const Worker& worker, std::optional<int> at_fault);
   std::string giving_up() const;
 
   Options options_;
   Memory envs_;
-  std::vector<int> failures_;               // By environment, since it last completed an episode.
-  std::vector<std::uint32_t> restarts_of_;  // By worker.
+  std::set<std::string> called_, warned_ = {"render", "action_masks"};  // Those change nothing.
 };
 
 }  // namespace agentclient

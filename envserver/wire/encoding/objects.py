@@ -6,7 +6,6 @@ that a launched server inherits. Nothing that arrives on a listening socket come
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import io
 import marshal
@@ -24,6 +23,7 @@ import cloudpickle
 import msgpack
 import numpy as np
 
+from envserver.signals import ignoring
 from envserver.wire.encoding import markers, values
 
 _PICKLE = 127  # An extension type that plain data lacks, so that any other end refuses it.
@@ -98,7 +98,7 @@ def _of_main(name: str, copy: bytes | None) -> Any:
 
 
 def _copy_for_worker(value: Any) -> bytes | None:
-    with contextlib.suppress(Exception):
+    with ignoring(Exception):
         return dumps(value)
     return None
 

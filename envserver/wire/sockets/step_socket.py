@@ -8,6 +8,7 @@ import select
 import socket
 import ssl
 
+from envserver.signals import raise_if_from_signal
 from envserver.wire import WireError
 from envserver.wire.sockets.packets import Packet, Packets
 
@@ -44,7 +45,7 @@ class StepSocket:
                 except _NOT_NOW:
                     self._wait_for_room()
                 except OSError as error:
-                    self.broken = error.strerror or str(error)
+                    self._break(error)
 
     def _wait_for_room(self) -> None:
         """The other end may be sending too, and wait for us to read."""
@@ -73,7 +74,11 @@ class StepSocket:
         except _NOT_NOW:
             pass
         except OSError as error:
-            self.broken = error.strerror or str(error)
+            self._break(error)
+
+    def _break(self, error: OSError) -> None:
+        raise_if_from_signal(error)
+        self.broken = error.strerror or str(error)
 
     def lost(self, arrived: int) -> list[Packet]:
         """The packets that the other end lacks, given how many it has."""

@@ -15,6 +15,7 @@ from envserver.wire.frames.codecs import SCALAR_TAGS, Transition
 from envserver.wire.frames.tree import Leaf
 from envserver.worker.errors import UnsendableError
 from envserver.worker.frames.vector import VectorFrames
+from envserver.worker.groups.state import NO_REWARD
 from envserver.worker.groups.vector import Outcome
 
 _REWARD_TAGS = {kind: SCALAR_TAGS[kind] for kind in (float, int, np.float32, np.float64)}
@@ -41,7 +42,8 @@ class Sb3Frames(VectorFrames):
     def write(self, rows: Sequence[int], results: Outcome) -> bytes:
         tags = self._slots.rewards.tags
         for row, transition in zip(rows, results[0]):  # noqa: B905
-            tags[row] = _REWARD_TAGS.get(type(transition[1]), 0)
+            if transition[1] is not NO_REWARD:  # A restart keeps the type that rewards have had.
+                tags[row] = _REWARD_TAGS.get(type(transition[1]), 0)
         return super().write(rows, results)
 
     def _write_rows(self, rows: Sequence[int], transitions: list[Transition]) -> dict[str, Any]:

@@ -10,10 +10,11 @@ from typing import Any, Generic, TypeVar
 
 from gymnasium import Space
 
+from envserver.wire import envserver_pb2 as pb
 from envserver.wire.frames.codecs import Transition
-from envserver.wire.plan import Plan
+from envserver.wire.plan import Kind, Plan
 from envserver.worker.errors import RefusedError, UnsendableError
-from envserver.worker.groups.state import GroupState
+from envserver.worker.groups.state import GroupState, Loss
 
 Actions = TypeVar("Actions")
 Results = TypeVar("Results")
@@ -70,8 +71,12 @@ class Group(abc.ABC, Generic[Actions, Results]):
             for row, each in zip(self._each(rows), arguments, strict=True)
         ]
 
-    def recover(self, cause: str, observations: list[Any], seeds: list[Any], restarts: int) -> None:
-        self.state.recover(cause, observations, seeds, restarts)
+    def recover(self, loss: Loss) -> None:
+        # In same-step mode, the next episode had begun. A native vector cannot reset only some.
+        awaited_reset = (
+            self._plan.autoreset != pb.Vector.SAME_STEP and self._plan.kind is Kind.VECTOR
+        )
+        self.state.recover(loss if awaited_reset else loss._replace(ended=()))
 
     def require_open(self) -> None:
         if self.state.closed:

@@ -11,6 +11,7 @@ from gymnasium import Space, spaces
 from envserver.wire import envserver_pb2 as pb
 from envserver.worker.errors import RefusedError
 from envserver.worker.groups.group import Group, reset
+from envserver.worker.groups.state import Loss
 
 Report = dict[str, Any]  # What the call returned, and the attributes that it may have changed.
 
@@ -50,6 +51,9 @@ class MultiAgentGroup(Group[Any, Report]):
         env = self.envs[0]
         if method not in pb.AgentQuery.Method.values():
             raise RefusedError(f"this server knows no agent query {method}")
+        if method == pb.AgentQuery.ATTRIBUTES:
+            names = ("agents", *_AEC_STATE)
+            return [{name: getattr(env, name) for name in names if hasattr(env, name)}]
         try:
             if method == pb.AgentQuery.STATE:
                 return [env.state()]
@@ -65,5 +69,5 @@ class MultiAgentGroup(Group[Any, Report]):
             spaces.Dict([(agent, env.action_space(agent)) for agent in agents]),
         )
 
-    def recover(self, cause: str, observations: list[Any], seeds: list[Any], restarts: int) -> None:
+    def recover(self, loss: Loss) -> None:
         raise RefusedError("only a vector can recover; reset this environment instead")

@@ -8,6 +8,7 @@ from typing import Any
 from envserver.wire.frames.codecs import Transition
 from envserver.worker.errors import RefusedError
 from envserver.worker.groups.group import Group
+from envserver.worker.groups.state import Loss
 
 
 class SingleGroup(Group[Any, Transition]):
@@ -20,5 +21,5 @@ class SingleGroup(Group[Any, Transition]):
         transition: Transition = self.envs[0].step(actions)
         return transition
 
-    def recover(self, cause: str, observations: list[Any], seeds: list[Any], restarts: int) -> None:
+    def recover(self, loss: Loss) -> None:
         raise RefusedError("only a vector can recover; reset a single environment instead")

@@ -4,11 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from envserver.wire.frames.codecs import Transition
+
+NO_REWARD = float("0")  # An object of its own, which tells it from an environment's zero.
+
+
+class Loss(NamedTuple):
+    """What a client knows of a worker that has failed, as in `Recover`."""
+
+    cause: str
+    observations: Sequence[Any]
+    seeds: Sequence[Any]
+    restarts: int
+    ended: Sequence[int]
 
 
 @dataclass
@@ -35,17 +47,16 @@ class GroupState:
         self.unstarted.difference_update(rows)
         self.ended.difference_update(rows)
 
-    def recover(
-        self, cause: str, observations: Sequence[Any], seeds: Sequence[Any], restarts: int
-    ) -> None:
+    def recover(self, loss: Loss) -> None:
         """Take over from a worker that failed: cut its episodes short, and start different ones."""
-        for row, (observation, seed) in enumerate(zip(observations, seeds, strict=True)):
-            self.unreported[row] = (observation, 0.0, False, True, {"env_failure": cause})
+        for row, (observation, seed) in enumerate(zip(loss.observations, loss.seeds, strict=True)):
+            truncation = (observation, NO_REWARD, False, True, {"env_failure": loss.cause})
+            self.resume(row, None if row in loss.ended else truncation)
             if seed is not None:
-                self.seeds[row] = _fresh_seed(seed, restarts)
+                self.seeds[row] = _fresh_seed(seed, loss.restarts)
 
     def resume(self, row: int, unreported: Transition | None) -> None:
-        """Take over from a healthy worker that stopped between two episodes."""
+        """Take over between two episodes. The next step reports `unreported`, or else resets."""
         if unreported is None:
             self.ended.add(row)
         else:

@@ -38,7 +38,7 @@ struct Options {
   Transport transport = Transport::kAuto;
   std::string render_mode;
   double timeout = 120;  // Seconds for any one call. 0, or a server with --debug, has no limit.
-  std::string token;     // The default is the variable ENVSERVER_TOKEN.
+  std::string token;     // The default is ENVSERVER_TOKEN, unless ENVSERVER_ADDRESS is another.
   std::optional<Tls> tls;
   bool restart_on_failure = false;
   int max_restarts = 10;
