@@ -26,6 +26,7 @@ from agentclient.errors import (
 )
 from agentclient.servers.launching import launch
 from agentclient.stepping.snapshots import Snapshot
+from agentclient.stepping.transitions import Transitions
 from agentclient.vector_env import RemoteVectorEnv
 from envserver.wire.encoding.spaces import OpaqueSpace
 
@@ -46,6 +47,7 @@ __all__ = [
     "SessionClosedError",
     "Snapshot",
     "Tls",
+    "Transitions",
     "cluster",
     "launch",
     "make",

@@ -23,6 +23,8 @@ from agentclient.servers.fleet import Fleet
 from agentclient.servers.launching import PathLike
 from agentclient.stepping.driver import Driver
 from agentclient.stepping.snapshots import Snapshot
+from agentclient.stepping.sources import Source
+from agentclient.stepping.transitions import Transitions
 from agentclient.vector_env import (
     DEFAULT_MAX_RESTARTS,
     OnFailure,
@@ -189,6 +191,10 @@ class AsyncVectorEnv(RemoteVectorEnv, gymnasium.vector.AsyncVectorEnv):
         """What `step` returns. After a `timeout`, the step goes on and can be waited for again."""
         return self._wait(_STEP, timeout)
 
+    def _run_sequence(self, source: Source, last_only: bool) -> Transitions:
+        self._require_idle("many steps")
+        return super()._run_sequence(source, last_only)
+
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
         """`call_async`, and then `call_wait`."""
         self.call_async(name, *args, **kwargs)
@@ -239,7 +245,7 @@ class AsyncVectorEnv(RemoteVectorEnv, gymnasium.vector.AsyncVectorEnv):
         super().restore(snapshot)
         self._finish, self._state = None, _IDLE
 
-    def close_extras(
+    def close_extras(  # type: ignore[override]
         self, terminate: bool = False, timeout: float | None = None, **kwargs: Any
     ) -> None:
         """It waits for a call under way, and ends the workers if that outlasts `timeout`."""

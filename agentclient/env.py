@@ -11,11 +11,14 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from agentclient.errors import RefusedError
+from agentclient.many_steps import ManySteps
 from agentclient.opening import Kwargs, address_or_default, pack_kwargs
 from agentclient.proxy import Proxy
 from agentclient.specs import local_spec, warn_if_past_limit, with_limits_of
 from agentclient.stepping.single import GymnasiumDriver
 from agentclient.stepping.snapshots import Snapshot
+from agentclient.stepping.sources import Source
+from agentclient.stepping.transitions import Transitions
 from agentclient.transport.connection import Tls
 from agentclient.transport.served_session import (
     DEFAULT_TIMEOUT,
@@ -79,7 +82,7 @@ def make_by_id(render_mode: str | None = None, **options: Any) -> RemoteEnv:
     return env
 
 
-class RemoteEnv(Proxy, gymnasium.Env[Any, Any]):
+class RemoteEnv(Proxy, ManySteps, gymnasium.Env[Any, Any]):
     """What `make` returns. A public attribute that it lacks is the real environment's."""
 
     _driver: GymnasiumDriver
@@ -144,6 +147,9 @@ class RemoteEnv(Proxy, gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         return self._driver.step(action)
+
+    def _run_sequence(self, source: Source, last_only: bool) -> Transitions:
+        return self._driver.run_sequence(source, last_only)
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go back to a snapshot of this session, even after a crash or a timeout."""

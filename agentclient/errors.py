@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+from envserver.policy.errors import RunError as RunError
 from envserver.signals import ignoring
 from envserver.text.escaping import printable
 from envserver.wire import envserver_pb2 as pb
 
 
 class RemoteError(Exception):
-    """The base of every failure across the boundary."""
+    """The base of every failure across the boundary.
+
+    Attributes:
+        step: Which step of `step_many` or `rollout` failed, counted from 0. Otherwise None.
+    """
+
+    step: int | None = None
 
 
 class ServerUnavailableError(RemoteError, ConnectionError):
@@ -33,7 +41,14 @@ class AccessDeniedError(RemoteError):
 
 
 class RefusedError(RemoteError, ValueError):
-    """The request was malformed, out of order or past a limit. No environment has moved."""
+    """The request was malformed, out of order or past a limit.
+
+    No environment has moved, unless `step` is above 0.
+    """
+
+
+class TooLargeError(RefusedError):
+    """It is past the server's limit on one message."""
 
 
 class SessionClosedError(RemoteError):
@@ -81,10 +96,6 @@ class _PropertyError(EnvRaisedError, AttributeError):
     """A property raised AttributeError, which callers catch as they would locally."""
 
 
-class RunError(ValueError):
-    """The settings, the environment's spaces or a run directory cannot be used."""
-
-
 def unraised(error: RemoteError) -> RemoteError:
     """A copy to raise. A stored error's traceback would keep its session from being collected."""
     return copy.copy(error)
@@ -129,9 +140,24 @@ def with_cause(error: EnvError, cause: str) -> EnvError:
     return other
 
 
+@contextlib.contextmanager
+def naming_the_step() -> Iterator[None]:
+    """Only an error that is raised says so. The cause of a restart reads as it does for `step`."""
+    try:
+        yield
+    except RemoteError as error:
+        if isinstance(error, EnvError) and error.step is not None:
+            error.cause = f"at step {error.step} of the sequence, {error.cause}"
+        elif error.step:
+            error.args = (f"at step {error.step} of the sequence, {error}",)
+        raise
+
+
 def error_from(failure: pb.Failure, unpack: Callable[[bytes], Any] | None = None) -> RemoteError:
     """A drop-in vector, and no other, gives `unpack`. Its errors are also its original's."""
     error = _error_from(failure)
+    if failure.HasField("step"):
+        error.step = failure.step
     if unpack and failure.exception:
         with ignoring(Exception):  # Its class may exist only in the worker.
             return also(error, *unpack(failure.exception))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import iterate
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
@@ -18,11 +19,14 @@ from agentclient.errors import RefusedError, also
 from agentclient.hosting.local_host import Hosting
 from agentclient.hosting.session import HostedSession, check_env_fns
 from agentclient.hosting.starter import EnvFn
+from agentclient.many_steps import ManySteps
 from agentclient.servers.fleet import Fleet
 from agentclient.servers.launching import PathLike
 from agentclient.stepping.driver import Driver
 from agentclient.stepping.info_batching import Part
 from agentclient.stepping.snapshots import Snapshot
+from agentclient.stepping.sources import GivenActions, Source
+from agentclient.stepping.transitions import ListedInfos, Transitions, stack
 from agentclient.vector_env import (
     DEFAULT_MAX_RESTARTS,
     OnFailure,
@@ -41,11 +45,13 @@ __all__ = ["RemoteVecEnv", "SubprocVecEnv"]
 _REWARD_TYPES = (np.float64, *SCALAR_TYPES[1:])  # By tag.
 
 
-class RemoteVecEnv(VecEnv):
+class RemoteVecEnv(ManySteps, VecEnv):
     """A VecEnv whose results are those of `DummyVecEnv`.
 
     It takes the arguments of `agentclient.make_vec`, except `autoreset_mode` and `copy`.
     """
+
+    _driver: Driver
 
     def __init__(self, address: Addresses | None = None, num_envs: int = 1, **options: Any) -> None:
         from agentclient.vector import make_vec  # Only now, as the drop-in must load no gRPC.
@@ -74,15 +80,43 @@ class RemoteVecEnv(VecEnv):
         return self._stack(parts)[0]
 
     def step_async(self, actions: Any) -> None:
-        tree = self._driver.workers[0].actions
-        if tree.nested:  # SB3 has a list of whole actions where Gymnasium has a nest of batches.
-            actions = tree.join([leaf.pick(each) for each in actions] for leaf in tree.leaves)
-        self._driver.send(self._driver.all_envs, actions, False)
+        self._driver.send(self._driver.all_envs, self._as_batch(actions), False)
+
+    def _as_batch(self, actions: Any) -> Any:
+        """SB3 has a list of whole actions where Gymnasium has a nest of batches."""
+        if not (tree := self._driver.workers[0].actions).nested:
+            return actions
+        return tree.join([leaf.pick(each) for each in actions] for leaf in tree.leaves)
 
     def step_wait(self) -> VecEnvStepReturn:
-        parts, results = self._driver.receive_parts(), self._driver.results
-        if not parts:
+        if not (parts := self._driver.receive_parts()):
             raise RefusedError("step_wait needs a step_async before it")
+        return self._step_from(parts)
+
+    def _run_sequence(self, source: Source, last_only: bool) -> Transitions:
+        results, worker = self._driver.results, self._driver.workers[0]
+        if isinstance(source, GivenActions):
+            source.adapt = self._as_batch
+        tapes = self._driver.run_sequence(source, last_only)
+        steps = [
+            (
+                *self._step_from(results.read(each)),
+                results.terminated.copy(),
+                results.truncated.copy(),
+            )
+            for each in tapes.replay()
+        ]
+        observed, rewards, _, infos, *flags = zip(*steps, strict=True)
+        observations = observed[-1] if last_only else stack(worker.observations, observed)
+        actions, _ = tapes.actions()
+        if worker.actions.nested and not isinstance(source, GivenActions):
+            actions = [[*iterate(self._vector.action_space, batch)] for batch in actions]
+        terminated, truncated = map(np.array, flags)
+        listed = ListedInfos([*infos], "list")
+        return Transitions(observations, np.array(rewards), terminated, truncated, actions, listed)
+
+    def _step_from(self, parts: list[Part]) -> VecEnvStepReturn:
+        results = self._driver.results
         if any("rewards" in part.side for part in parts):
             raise RefusedError("SB3 needs one number as a reward; add a wrapper that makes it one")
         observations, rewards, dones = self._stack(parts)
@@ -229,7 +263,10 @@ class SubprocVecEnv(RemoteVecEnv, vec_env.SubprocVecEnv):
 
     def step_wait(self) -> Any:
         self.waiting = False
-        *arrays, infos = super().step_wait()
+        return super().step_wait()
+
+    def _step_from(self, parts: list[Part]) -> Any:
+        *arrays, infos = super()._step_from(parts)
         self.reset_infos = tuple(self.reset_infos)  # type: ignore[assignment]
         return *arrays, tuple(infos)
 

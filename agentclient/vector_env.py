@@ -11,9 +11,12 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from agentclient.errors import RefusedError, also
+from agentclient.many_steps import ManySteps
 from agentclient.stepping.driver import Driver
 from agentclient.stepping.info_batching import batch_infos
 from agentclient.stepping.snapshots import Snapshot
+from agentclient.stepping.sources import Source
+from agentclient.stepping.transitions import Transitions
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding import values
 from envserver.wire.encoding.spaces import decode_space
@@ -46,8 +49,10 @@ def whole_count(name: str, value: Any) -> int:
     return int(value)
 
 
-class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
+class RemoteVectorEnv(ManySteps, VectorEnv[Any, Any, Any]):
     """What `make_vec` returns."""
+
+    _driver: Driver
 
     def __init__(self, driver: Driver, autoreset_mode: AutoresetMode, copy: bool) -> None:
         self._driver = driver
@@ -134,6 +139,9 @@ class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
 
     def step(self, actions: Any) -> tuple[Any, NDArray[np.float64], Flags, Flags, dict[str, Any]]:
         return self._driver.step(actions, self.copy)  # type: ignore[no-any-return]
+
+    def _run_sequence(self, source: Source, last_only: bool) -> Transitions:
+        return self._driver.batch(self._driver.run_sequence(source, last_only))
 
     def send(
         self, actions: Any, env_ids: Sequence[int] | NDArray[np.integer[Any]] | None = None

@@ -36,6 +36,7 @@ def launch(
     allow_kwargs: Sequence[str] = (),
     python: PathLike | None = None,
     debug: bool = False,
+    policies: Mapping[str, Maker] | None = None,
 ) -> LaunchedServer:
     """Start a server on a free loopback port, and wait until it is ready.
 
@@ -48,10 +49,13 @@ def launch(
         wrappers: Innermost first. Each is "module:Class", or a callable that takes the environment.
         preset, preset_options, isolate, native_vector, python, debug: As the server's flags.
         allow_kwargs: The arguments that `make` may pass, as with `--allow-kwarg`.
+        policies: For `rollout`, by name. Each is what `--policy` takes, or that function itself.
     """
     source = make_source(env, env_kwargs, wrappers, preset, preset_options, isolate, native_vector)
     flags = [*(f"--allow-kwarg={name}" for name in allow_kwargs), *worker_flags(python, debug)]
-    return LaunchedServer(source, flags, pack_program([env], wrappers, env_kwargs, bool(python)))
+    flags += [f"--policy={name}={name_of(each)}" for name, each in (policies or {}).items()]
+    program = pack_program([env], wrappers, env_kwargs, bool(python), policies)
+    return LaunchedServer(source, flags, program)
 
 
 def make_source(

@@ -16,7 +16,7 @@ from agentclient.errors import RefusedError
 from envserver.signals import ignoring, raise_if_from_signal
 from envserver.wire.program import Program, freeze
 
-Maker = str | Callable[..., Any]  # Of an environment or of a wrapper.
+Maker = str | Callable[..., Any]  # Of an environment, a wrapper or a policy.
 
 
 def pack_program(
@@ -24,6 +24,7 @@ def pack_program(
     wrappers: Sequence[Maker] = (),
     kwargs: Mapping[str, Any] | None = None,
     other_python: bool = False,
+    policies: Mapping[str, Maker] | None = None,
 ) -> Program:
     """Strings and literals are left out, as the command line carries those."""
     path, registry = [str(Path(entry).absolute()) for entry in sys.path], []
@@ -40,6 +41,7 @@ def pack_program(
         factories=frozen[:1] if len({*frozen}) == 1 else frozen,
         wrappers={str(at): _freeze(e) for at, e in enumerate(wrappers) if not isinstance(e, str)},
         kwargs={key: _freeze(each) for key, each in (kwargs or {}).items() if not is_literal(each)},
+        policies={name: _freeze(each) for name, each in (policies or {}).items() if callable(each)},
     )
 
 

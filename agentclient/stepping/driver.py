@@ -20,10 +20,16 @@ from agentclient.stepping.joined_link import JoinedLink
 from agentclient.stepping.orders import Order, Orders, pick
 from agentclient.stepping.recovery import Recovery
 from agentclient.stepping.results import Results, envs_of
+from agentclient.stepping.sequences import Sequences
+from agentclient.stepping.sources import GivenActions, Source
 from agentclient.stepping.steps import Steps
+from agentclient.stepping.tapes import Tapes
+from agentclient.stepping.transitions import Transitions
 from agentclient.transport import commands
 from envserver.link.turns import ALL, COMMAND, RESET, STEP
 from envserver.wire import envserver_pb2 as pb
+
+_VIEWS_OF_MEMORY = ("results", "_orders", "_steps", "_sequences", "_slots")
 
 
 class Driver(OneCallAtATime):
@@ -33,6 +39,7 @@ class Driver(OneCallAtATime):
         """A drop-in vector's leaves it to the environments to refuse a step without a reset."""
         super().__init__(fleet)
         self.fleet, self.workers, self.num_envs = fleet, fleet.workers, fleet.num_envs
+        self.environment = fleet.environment
         is_joined = len(fleet.sessions) > 1 or max_restarts is not None
         link = JoinedLink(fleet) if is_joined else fleet.workers[0].link
         is_native = fleet.environment.source.native_vector
@@ -42,6 +49,8 @@ class Driver(OneCallAtATime):
         )
         self._orders = Orders(self.workers, link.slots.actions, is_native)
         self._steps = Steps(self.workers, link, self.results, self.recovery)
+        self._sequences = Sequences(self.workers, link, self._steps, self.results, self.recovery)
+        self._slots = link.slots
         self.all_envs = self._orders.all_envs
         self._all_ids = [*self.all_envs]
         self._encoding = self.workers[0].encoding
@@ -82,17 +91,33 @@ class Driver(OneCallAtATime):
         steps = self._steps
         # An interrupt between two calls may have left a reset or a command that nobody waits for.
         steps.finish([worker for worker, order in steps.posted.items() if order.turn != STEP])
-        ended = [] if self._autoresets else self.results.terminated | self.results.truncated
+        ended = [] if self._autoresets else self.results.ended()
         for unfit, why in [
             (steps.unreceived(), "has an action already; recv its result first"),
             (steps.needs_reset, "needs a reset: it is new, or a failure lost its last result"),
-            (
-                np.flatnonzero(ended).tolist(),
-                "has ended its episode and autoreset is off; reset it",
-            ),
+            (ended, "has ended its episode and autoreset is off; reset it"),
         ]:
             if unfit and (found := {*unfit}.intersection(envs)):
                 raise RefusedError(f"environment {min(found)} {why}")
+
+    @call
+    def run_sequence(self, source: Source, last_only: bool) -> Tapes:
+        """Take many steps of all environments."""
+        if self.fleet.displaced:
+            self.fleet.move_back()
+        self._check_may_step(self.all_envs)
+        tapes = self._sequences.plan(source, last_only)
+        if isinstance(source, GivenActions):
+            step = functools.partial(self._orders.step, self.all_envs)
+            source.prepare(self.workers, self._slots, lambda actions: step(actions).messages)
+        self._sequences.run(tapes)
+        return tapes
+
+    @call
+    def batch(self, tapes: Tapes) -> Transitions:
+        """What Gymnasium's `step` would have returned for them."""
+        has_space = self.environment.HasField("reward_space")
+        return self._sequences.batch(tapes, has_space or self._encoding.has_objects)
 
     @call
     def receive(self, min_envs: int) -> Any:
@@ -248,5 +273,5 @@ class Driver(OneCallAtATime):
         try:
             self.fleet.close([each for at, each in enumerate(self.workers) if at not in busy])
         finally:
-            for view_of_memory in ("results", "_orders", "_steps") if self.fleet.ended else ():
+            for view_of_memory in _VIEWS_OF_MEMORY if self.fleet.ended else ():
                 vars(self).pop(view_of_memory, None)

@@ -25,7 +25,7 @@ class Part(NamedTuple):
         if "table" in self.side:
             return Table.infos(self.side["table"])
         if "batched_infos" in self.side:
-            return [_pick(self.side["batched_infos"], at) for at in range(len(self.envs))]
+            return [pick_info(self.side["batched_infos"], at) for at in range(len(self.envs))]
         return self.side.get("infos") or [{} for _ in self.envs]
 
     def without(self, envs: set[int]) -> Part:
@@ -189,10 +189,14 @@ def _objects(found: dict[int, Any], count: int) -> NDArray[Any]:
     return column
 
 
-def _pick(batched: dict[Any, Any], at: int) -> dict[Any, Any]:
-    """One environment's info out of a native vector's, which may leave out the masks."""
+def pick_info(batched: dict[Any, Any], at: int) -> dict[Any, Any]:
+    """One environment's info out of a batch. A native vector may leave out the masks."""
     return {
-        key: _pick(value, at) if isinstance(value, dict) else value[at] if np.ndim(value) else value
+        key: pick_info(value, at)
+        if isinstance(value, dict)
+        else value[at]
+        if np.ndim(value)
+        else value
         for key, value in batched.items()
         if not str(key).startswith("_") and (f"_{key}" not in batched or batched[f"_{key}"][at])
     }

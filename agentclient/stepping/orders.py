@@ -26,6 +26,8 @@ class Order:
     turn: int
     shares: dict[int, Sequence[int]]  # The environments of each worker concerned, ascending.
     messages: list[bytes | None]  # For each of the vector's workers.
+    # Of a sequence: called with a worker that has failed, before its successor gets the order.
+    salvage: Callable[[int], None] | None = None
 
 
 class Orders:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
-
-import numpy as np
 
 from agentclient.errors import (
     EnvError,
@@ -95,13 +93,13 @@ class Recovery:
                 again = pb.Attribute(rows=[row], name=name, verb=verb, arguments=packed)
                 worker.run(pb.Command(attribute=again))
         observations = [*map(self._results.observation_of, worker.envs)]
-        ended = self._results.terminated | self._results.truncated
+        ended = self._results.ended()
         recover = pb.Recover(
             cause=cause,
             observations=pack(worker.encoding, observations, "observations"),
             seeds=pack(worker.encoding, [self._seeds.get(env) for env in worker.envs], "seeds"),
             restarts=self._restarts_of[worker],
-            ended=[row for row, env in enumerate(worker.envs) if ended[env]],
+            ended=[row for row, env in enumerate(worker.envs) if env in ended],
         )
         worker.run(pb.Command(recover=recover))
         self._cut_short.update(worker.envs)
@@ -137,9 +135,8 @@ class Recovery:
     def note_reset(self, envs: Sequence[int]) -> None:
         self._cut_short.difference_update(envs)
 
-    def note_step(self, envs: Sequence[int]) -> None:
+    def note_step(self, envs: Sequence[int], ended: Collection[int]) -> None:
         """An environment that completes an episode has a clean record again."""
-        ended = np.flatnonzero(self._results.terminated | self._results.truncated).tolist()
         for env in (self.failures.keys() & ended & {*envs}) - self._cut_short:
             del self.failures[env]
         self._cut_short.difference_update(envs)

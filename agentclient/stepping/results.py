@@ -50,7 +50,7 @@ class Results:
         self._reward_tag = is_native and self.reward_tags  # Its rewards may have another dtype.
         self._zero_reward: NDArray[Any] | None = None  # Once any reward has been an array.
         self._is_one_array = self._tree.fixed and not self._tree.nested
-        self._side_reader = SideReader(self._encoding)
+        self.side_reader = SideReader(self._encoding)
         self._read_in_core = None  # It declines unusual infos.
         if compiled and self._tree.fixed and not is_native:
             self._read_in_core = compiled.ResultReader(self._arrays, unpack_for_core).read
@@ -74,17 +74,21 @@ class Results:
         else:
             arrays = [each.copy() if copy else each for each in self._columns]
             arrays += map(np.ndarray.copy, self._scalars)
-        if self._zero_reward is not None:
-            arrays[-3] = _vector_rewards(parts, arrays[-3], self._zero_reward)
-        elif tag := self._reward_tag and self._reward_tag[0]:
-            arrays[-3] = arrays[-3].astype(_REWARD_TYPES.get(tag), copy=False)
+        arrays[-3] = self.rewards_as_given(parts, arrays[-3])
         return *arrays, infos
+
+    def rewards_as_given(self, parts: list[Part], numbers: NDArray[Any]) -> NDArray[Any]:
+        """Those of the frame are float64, and one number each."""
+        if self._zero_reward is not None:
+            return _vector_rewards(parts, numbers, self._zero_reward)
+        tag = self._reward_tag and self._reward_tag[0]
+        return numbers.astype(_REWARD_TYPES.get(tag), copy=False) if tag else numbers
 
     def read(self, arrived: list[Arrival]) -> list[Part]:
         """Unpack the side messages, in order, and take in the observations that they hold."""
         parts = []
         for _, envs, packed in sorted(arrived):
-            side = self._side_reader.read(packed, len(envs)) if packed else {}
+            side = self.side_reader.read(packed, len(envs)) if packed else {}
             parts.append(Part(envs, side))
             if (rewards := side.get("rewards")) is not None:
                 if type(rewards) is not np.ndarray or rewards.shape[:1] != (len(envs),):
@@ -101,6 +105,11 @@ class Results:
         """What remains to be received when these environments are reset."""
         parts = [(each[0], *self.read([each])[0].without(envs)) for each in arrived]
         return [(worker, rest, self._encoding.pack(side)) for worker, rest, side in parts if rest]
+
+    def ended(self) -> list[int]:
+        """The environments whose last step ended an episode."""
+        found: list[int] = np.flatnonzero(self.terminated | self.truncated).tolist()
+        return found
 
     def copies(self) -> list[NDArray[Any]]:
         return [array.copy() for array in self._arrays]

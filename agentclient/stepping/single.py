@@ -5,13 +5,20 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
+from agentclient.errors import naming_the_step
 from agentclient.stepping import snapshots
 from agentclient.stepping.calls import OneCallAtATime, call
+from agentclient.stepping.sources import GivenActions, Policy, Source
+from agentclient.stepping.tapes import Tapes
+from agentclient.stepping.transitions import ListedInfos, Transitions, stack
 from agentclient.transport import commands
 from agentclient.transport.served_session import ServedSession
-from envserver.link.turns import RESET, STEP
+from envserver.link.turns import RESET, SEQUENCE, STEP
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.frames.codecs import Transition, TransitionCodec, value_codec
+from envserver.wire.frames.tree import Tree
 
 
 class SingleDriver(OneCallAtATime):
@@ -20,6 +27,7 @@ class SingleDriver(OneCallAtATime):
     def __init__(self, session: ServedSession) -> None:
         super().__init__(session)
         self.session = session
+        self.workers, self.environment = session.workers, session.environment
         self.worker = session.workers[0]
         self._side_reader = commands.SideReader(self.worker.encoding)
 
@@ -108,10 +116,34 @@ class GymnasiumDriver(SingleDriver):
 
     @call
     def step(self, action: Any) -> Transition:
-        side = b"" if self._put_action(action) else self.worker.side({"action": action})
-        self._link.post(STEP, [side])
+        self._link.post(STEP, [self._put(action)])
         (answer,) = self._link.collect(0, math.inf)
         return self._codec.get({}) if answer == b"" else self._transition(self.worker.read(answer))
+
+    def _put(self, action: Any) -> bytes:
+        """Returns the side message."""
+        return b"" if self._put_action(action) else self.worker.side({"action": action})
+
+    @call
+    def run_sequence(self, source: Source, last_only: bool) -> Transitions:
+        worker, slots = self.worker, self._link.slots
+        tapes = Tapes(self.workers, slots, source, last_only, keeps_tape=False)
+        if isinstance(source, GivenActions):
+            source.prepare(self.workers, slots, lambda action: [self._put(action)])
+        while tapes.unfinished():
+            with naming_the_step():
+                tapes.add(0, worker.exchange(SEQUENCE, tapes.message(0)))
+            if any(self._transition(tapes.tapes[0].sides[-1])[2:4]):
+                break
+        steps = [self._transition(side) for ((_, _, side),) in tapes.replay()]
+        observed, *scalars, infos = zip(*steps, strict=True)
+        actions, _ = tapes.actions()
+        if isinstance(source, Policy):
+            actions = _of_only_row(worker.actions, actions)
+        observations = observed[-1] if last_only else stack(worker.observations, observed)
+        rewards, terminated, truncated = map(np.array, scalars)
+        listed = ListedInfos([*infos], "single")
+        return Transitions(observations, rewards, terminated, truncated, actions, listed)
 
     def _transition(self, packed: bytes) -> Transition:
         tables = self._side_reader.one_row
@@ -127,3 +159,9 @@ class GymnasiumDriver(SingleDriver):
         for view_of_memory in ("_slots", "_put_action", "_codec"):
             vars(self).pop(view_of_memory, None)
         super().close()
+
+
+def _of_only_row(tree: Tree, batches: Any) -> Any:
+    if type(batches) is np.ndarray:
+        return batches[:, 0]
+    return [tree.join(column[0] for column in tree.split(batch)) for batch in batches]

@@ -20,7 +20,7 @@ from agentclient.stepping.recovery import Recovery
 from agentclient.stepping.results import Arrival, Results
 from agentclient.transport.links import SessionLink
 from agentclient.transport.worker import Worker
-from envserver.link.turns import ALL, ANY, COMMAND, STEP, Answer, for_one
+from envserver.link.turns import ALL, ANY, COMMAND, SEQUENCE, STEP, Answer, for_one
 
 
 class Steps:
@@ -39,7 +39,7 @@ class Steps:
         self._workers, self._link, self._results, self._recovery = workers, link, results, recovery
         self._joined = link if isinstance(link, JoinedLink) else None
         self._queues: dict[int, list[Order]] = {}
-        self.answered: list[Arrival] = []  # Of the reset or the command that is running.
+        self.answered: list[Arrival] = []  # Of any other order, as long as it is the latest.
         self._before_failure: list[int] = []  # Those that carried it out before a neighbour raised.
         self._failures: list[RemoteError] = []
 
@@ -63,7 +63,7 @@ class Steps:
         self._link.post(order.turn, messages, first_ready)
 
     def start(self, order: Order) -> None:
-        """A reset or a command, once its workers are idle. Their steps stay to be received."""
+        """Any order but a step, once its workers are idle. Their steps stay to be received."""
         if self.posted:
             self.finish(order.shares)
         self.answered, self._before_failure = [], []
@@ -139,7 +139,7 @@ class Steps:
             if self._joined and order.turn != COMMAND:
                 self._joined.gather(worker, envs)
                 if self._recovery and self._recovery.failures and order.turn == STEP:
-                    self._recovery.note_step(envs)
+                    self._recovery.note_step(envs, self._results.ended())
             if worker in self._queues:
                 self._post_to(worker, self._queues[worker].pop(0))
                 if not self._queues[worker]:
@@ -154,6 +154,8 @@ class Steps:
                 if not self._recovery or (isinstance(error, EnvError) and order.turn == COMMAND):
                     raise
                 self._results.read(self.arrived)  # For the last observations that have no slot.
+                if order.salvage:
+                    order.salvage(worker)
                 self._recovery.replace(self._workers[worker], error)
             self._post_to(worker, order)  # A recovered group answers a step without taking it.
         except RemoteError as failure:
@@ -161,10 +163,14 @@ class Steps:
             if isinstance(failure, EnvRaisedError) and (culprit := failure.env_index):
                 self._before_failure += [env for env in order.shares[worker] if env < culprit]
             for lost in [order, *self._queues.pop(worker, ())]:
-                if lost.turn != COMMAND:
+                if lost.turn != COMMAND and not _has_moved_nothing(lost, failure):
                     self.needs_reset.update(lost.shares[worker])
         return None
 
     def _post_to(self, worker: int, order: Order) -> None:
         self.posted[worker], message = order, order.messages[worker] or b""
         self._link.post(order.turn, for_one(worker, len(self._workers), message), True)
+
+
+def _has_moved_nothing(order: Order, failure: RemoteError) -> bool:
+    return order.turn == SEQUENCE and isinstance(failure, RefusedError) and not failure.step

@@ -8,7 +8,7 @@ from typing import Any
 
 from agentclient.transport.links import SessionLink
 from agentclient.transport.stream import Stream
-from envserver.link.turns import ALL, ANY, STEP, Answer
+from envserver.link.turns import ALL, ANY, SEQUENCE, STEP, Answer
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.frames.rows import FramePair, allocate_frames
@@ -41,8 +41,11 @@ class RelayedLink(SessionLink):
 
     def post(self, turn: int, messages: list[bytes | None], first_ready: bool = False) -> None:
         if workers := [worker for worker, each in enumerate(messages) if each is not None]:
+            seconds = self._timeout
+            if turn == SEQUENCE:  # The server holds each step to the timeout.
+                seconds *= pb.Sequence.FromString(messages[workers[0]] or b"").steps
+            self._deadline = max(self._deadline if self._awaited else 0, monotonic() + seconds)
             self._awaited.update(workers)
-            self._deadline = monotonic() + self._timeout
             with_rows = workers if turn == STEP else []
             self._stream.send(self.packets.write(with_rows, [turn, first_ready, messages]))
 

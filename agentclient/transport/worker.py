@@ -13,6 +13,7 @@ from agentclient.errors import (
     EnvTimeoutError,
     RefusedError,
     RemoteError,
+    TooLargeError,
     error_from,
     unraised,
 )
@@ -40,6 +41,7 @@ class Worker:
     action_size: int  # Its share of the action frame.
     stop: Callable[[], pb.Failure]  # Has the host end it, and say why it did not answer.
     death: RemoteError | None = None
+    salvaged: bytes = b""  # The tape that came with its last failure, until somebody takes it.
 
     def take_place_of(self, other: Worker) -> None:
         """Go on as `other`, which holds the same environments in another session."""
@@ -49,17 +51,20 @@ class Worker:
         """A step's side message, ready to post."""
         return self._within_limit(pack(self.encoding, side, "the action"), self.action_size)
 
-    def message(self, command: pb.Command | pb.Reset) -> bytes:
+    def message(self, command: pb.Command | pb.Reset | pb.Sequence) -> bytes:
         """Any other message, ready to post."""
         return self._within_limit(command.SerializeToString(), 0)
 
     def _within_limit(self, message: bytes, frame_size: int) -> bytes:
-        if (size := len(message) + frame_size) > self.max_message:
-            raise RefusedError(
-                f"a request of {size} bytes is past the server's limit of {self.max_message}; "
+        self.require_room("a request", len(message) + frame_size)
+        return message
+
+    def require_room(self, what: str, size: int) -> None:
+        if size > self.max_message:
+            raise TooLargeError(
+                f"{what} of {size} bytes is past the server's limit of {self.max_message}; "
                 "raise its --max-message-mb"
             )
-        return message
 
     def exchange(self, turn: int, message: bytes) -> bytes:
         """Post to this worker alone, and `read` its answer."""
@@ -72,14 +77,14 @@ class Worker:
         return self.exchange(COMMAND, self.message(command))
 
     def read(self, answer: Answer) -> bytes:
-        """A frame's side message, a command's values, or a view. A failure is raised."""
+        """A frame's side message, a command's values, a tape or a view. A failure is raised."""
         if isinstance(answer, bytes):
             return answer
         if self.death:
             raise unraised(self.death)
         result = pb.Result.FromString(answer[0]) if answer else pb.Result(failure=self.stop())
         if result.HasField("failure"):
-            error = error_in(result.failure, self.encoding)
+            error, self.salvaged = error_in(result.failure, self.encoding), result.failure.tape
             if isinstance(error, EnvCrashedError | EnvTimeoutError):
                 self.death = unraised(error)
             raise error

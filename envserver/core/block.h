@@ -6,11 +6,11 @@
 
 namespace envserver::link {
 
-inline constexpr std::uint32_t kPrivateVersion = 4;
+inline constexpr std::uint32_t kPrivateVersion = 5;
 inline constexpr std::size_t kLine = 128, kMailboxBytes = 32768;
 inline constexpr std::size_t kWakeCount = 0, kDriverAsleep = 64, kTurns = kLine;
 // Among a worker's words:
-inline constexpr std::size_t kViewAsked = 8, kClosed = 9;
+inline constexpr std::size_t kViewAsked = 8, kClosed = 9, kExtraNanoseconds = 13;
 inline constexpr std::uint64_t kSpillBytes = std::uint64_t{1} << 31;
 
 // These two are for spinning, and so the core's alone. Each holds one more than a core, or 0.

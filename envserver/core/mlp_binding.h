@@ -1,4 +1,4 @@
-// The compiled form of `NumpyMlp` in agentclient/learn/networks/mlp.py.
+// The compiled form of `NumpyMlp` in envserver/policy/mlp.py.
 #pragma once
 
 #include <numeric>

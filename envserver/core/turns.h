@@ -23,7 +23,7 @@
 namespace envserver::link {
 
 // Odd turns are the worker's, and even ones the driver's.
-enum Turn : std::uint8_t { kDone = 0, kStep = 1, kResult = 2, kReset = 3, kCommand = 5 };
+enum Turn : std::uint8_t { kDone = 0, kStep = 1, kResult = 2, kReset = 3, kCommand = 5, kSequence = 17 };
 
 // What to wait for, in place of one worker.
 inline constexpr std::ptrdiff_t kAll = -1, kAny = -2;
@@ -91,8 +91,8 @@ class Turns {
     say_asleep(which != kAll || any(header_.gone) ? kUntilAny : kUntilAll);
     const double time = now();
     if (are_due(which, time)) return;
-    for (const double deadline : deadlines_) {
-      if (deadline > time) until = std::min(until, deadline);
+    for (std::size_t worker = 0; worker < workers_; ++worker) {
+      if (deadlines_[worker] && deadline(worker) > time) until = std::min(until, deadline(worker));
     }
     pollfd polled{pipe_, POLLIN, 0};
     if (poll(&polled, 1, int(std::ceil(std::clamp(1e3 * (until - time), 0.0, 6e4)))) > 0) drain();
@@ -200,8 +200,12 @@ class Turns {
   bool is_among(std::ptrdiff_t which, std::size_t worker) const {
     return deadlines_[worker] && (which < 0 || worker == std::size_t(which));
   }
+  double deadline(std::size_t worker) const {
+    return deadlines_[worker] + 1e-9 * double(word(worker, kExtraNanoseconds));
+  }
   bool is_due(std::size_t worker, double time) const {
-    return !has_turn(worker) || gone(worker) || deadlines_[worker] <= time;
+    return !has_turn(worker) || gone(worker) ||
+           (deadlines_[worker] <= time && deadline(worker) <= time);
   }
   bool are_due(std::ptrdiff_t which, double time) const {
     bool is_any_awaited = false;

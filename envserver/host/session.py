@@ -20,6 +20,7 @@ from envserver.host.refusals import Reason, RefusalError, invalid, refusing_when
 from envserver.host.snapshots import Copy, SnapshotError, hear_forks
 from envserver.link.block import STEPS
 from envserver.link.ends import HostLink
+from envserver.link.saved_tape import SavedTape
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.failures import NOT_SHAREABLE, failure
 from envserver.wire.plan import Kind, Plan
@@ -172,7 +173,10 @@ class Session:
 
     def stop_worker(self, index: int) -> pb.Failure:
         self._require_client()
-        return self._report(self.workers[index].stop(self.timeout))
+        why = pb.Failure()
+        SavedTape(self.link, index).add_to(why)  # First, as asking for its stack can end a hang.
+        why.MergeFrom(self.workers[index].stop(self.timeout))
+        return self._report(why)
 
     def _restart_worker(self, index: int) -> pb.Reply:
         old = self.workers[index]

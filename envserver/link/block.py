@@ -27,6 +27,10 @@ FINISHING = 5  # Its client has closed its environments, which may have left wor
 VIEW_ASKED = 8  # A request waits in the second mailbox. The worker clears it when it has answered.
 CLOSED = 9
 WATCHED = 10  # A new number for each spell of watching, and 0 between.
+# The worker writes these during a sequence, and they are 0 otherwise:
+SEQUENCE_STEP = 11  # One more than the step under way.
+SAVED_TAPE = 12  # The records that it has saved, times 2**32, plus their bytes.
+EXTRA_NANOSECONDS = 13  # What its finished steps took. Its deadline is so much later.
 
 
 def aligned(size: int) -> int:

@@ -22,7 +22,16 @@ from collections.abc import Callable, Iterable, Sequence
 from time import monotonic
 from typing import TypeAlias
 
-from envserver.link.block import CLOSED, DRIVER_ASLEEP, LINE, TURNS, VIEW_ASKED, WAKE_COUNT, Header
+from envserver.link.block import (
+    CLOSED,
+    DRIVER_ASLEEP,
+    EXTRA_NANOSECONDS,
+    LINE,
+    TURNS,
+    VIEW_ASKED,
+    WAKE_COUNT,
+    Header,
+)
 from envserver.link.kernel import kernel
 from envserver.link.mailbox import Mailbox, fence
 from envserver.link.waiting import readable
@@ -34,8 +43,9 @@ STEP = 1  # Step some rows, or all, from the action frame into the result frame.
 RESET = 3  # Reset them into the result frame. The message is a Reset.
 COMMAND = 5  # The message is any other Command.
 FORK = 7  # Only the host posts this, for a snapshot.
+SEQUENCE = 17  # Step all rows many times. The message is a Sequence, and the answer a tape.
 # Even turns are the driver's.
-DONE = 0  # The message is a frame's side message, or a command's values.
+DONE = 0  # The message is a frame's side message, a command's values, or a tape.
 RESULT = 2  # The message is a Result, which holds a failure or anything else that is unusual.
 
 # A worker's answer is its message, or a list with its Result, or an empty list if it is dead or
@@ -146,7 +156,7 @@ class Turns:
                 self._say_asleep(_UNTIL_ANY if which != ALL or any(self._gone) else _UNTIL_ALL)
                 if is_done():
                     break
-                deadlines = [self._deadlines[each] for each in workers if not self._is_due(each)]
+                deadlines = [self._deadline(each) for each in workers if not self._is_due(each)]
                 wake_at = min(until, monotonic() + _CALL_SECONDS, min(deadlines, default=-math.inf))
                 if readable([self._pipe], wake_at):
                     self.drain()
@@ -184,8 +194,11 @@ class Turns:
         return (
             not self._turns[worker] & 1
             or self.gone(worker)
-            or self._deadlines[worker] <= monotonic()
+            or self._deadline(worker) <= monotonic()
         )
+
+    def _deadline(self, worker: int) -> float:
+        return self._deadlines[worker] + self._words[worker * LINE // 8 + EXTRA_NANOSECONDS] / 1e9
 
     def _take(self, worker: int) -> Answer:
         if (turn := self._turns[worker]) & 1:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import importlib.metadata
+import re
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +73,13 @@ def _add_environments(parser: Parser) -> None:
         action=_BindToWrapper,
         metavar="K=V",
         help="an argument of the --wrapper before it",
+    )
+    add(
+        "--policy",
+        dest="policies",
+        action=_Bind,
+        metavar="NAME=SPEC",
+        help="module:function or path.py:function, which makes a policy from a client's weights",
     )
     add("--preset", action=_Bind, choices=["atari", "retro"], help="a pixel pipeline")
     add(
@@ -191,6 +199,7 @@ def _check_offers(flags: argparse.Namespace) -> None:
         for name in offer.allowed_kwargs:
             if not name.isidentifier():
                 raise ValueError(f"--allow-kwarg takes an argument's name, not {name!r}")
+        _check_policies(offer.policies)
         offer.python = offer.python and locate(offer.python)
         if offer.preset_options and not offer.preset:
             raise ValueError("--preset-option needs a --preset")
@@ -200,3 +209,14 @@ def _check_offers(flags: argparse.Namespace) -> None:
             raise ValueError(
                 "--native-vector cannot go with --isolate, --preset or --max-worker-memory-mb"
             )
+
+
+def _check_policies(policies: list[str]) -> None:
+    names = set()
+    for policy in policies:
+        name, _, spec = policy.partition("=")
+        if not (re.fullmatch(r"[\w./-]+", name) and spec):
+            raise ValueError(f"--policy takes NAME=SPEC, such as mine=act.py:make, not {policy!r}")
+        if name in names:
+            raise ValueError(f"two policies of one environment are named {name}")
+        names.add(name)

@@ -58,7 +58,7 @@ class Usage(_message.Message):
     def __init__(self, used: _Optional[int] = ..., limit: _Optional[int] = ...) -> None: ...
 
 class Environment(_message.Message):
-    __slots__ = ("name", "observation_space", "action_space", "metadata", "render_mode", "spec", "wrappers", "source", "render_modes", "native_autoreset", "interface", "reward_space", "allowed_kwargs", "takes_env_index", "python", "shareable", "core", "warnings")
+    __slots__ = ("name", "observation_space", "action_space", "metadata", "render_mode", "spec", "wrappers", "source", "render_modes", "native_autoreset", "interface", "reward_space", "allowed_kwargs", "takes_env_index", "python", "shareable", "core", "warnings", "policies")
     NAME_FIELD_NUMBER: _ClassVar[int]
     OBSERVATION_SPACE_FIELD_NUMBER: _ClassVar[int]
     ACTION_SPACE_FIELD_NUMBER: _ClassVar[int]
@@ -77,6 +77,7 @@ class Environment(_message.Message):
     SHAREABLE_FIELD_NUMBER: _ClassVar[int]
     CORE_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    POLICIES_FIELD_NUMBER: _ClassVar[int]
     name: str
     observation_space: Space
     action_space: Space
@@ -95,7 +96,8 @@ class Environment(_message.Message):
     shareable: bool
     core: str
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., observation_space: _Optional[_Union[Space, _Mapping]] = ..., action_space: _Optional[_Union[Space, _Mapping]] = ..., metadata: _Optional[bytes] = ..., render_mode: _Optional[str] = ..., spec: _Optional[_Union[Spec, _Mapping]] = ..., wrappers: _Optional[_Iterable[str]] = ..., source: _Optional[_Union[Source, _Mapping]] = ..., render_modes: _Optional[_Iterable[str]] = ..., native_autoreset: _Optional[_Union[Vector.Autoreset, str]] = ..., interface: _Optional[_Union[Interface, str]] = ..., reward_space: _Optional[_Union[Space, _Mapping]] = ..., allowed_kwargs: _Optional[_Iterable[str]] = ..., takes_env_index: bool = ..., python: _Optional[str] = ..., shareable: bool = ..., core: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+    policies: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., observation_space: _Optional[_Union[Space, _Mapping]] = ..., action_space: _Optional[_Union[Space, _Mapping]] = ..., metadata: _Optional[bytes] = ..., render_mode: _Optional[str] = ..., spec: _Optional[_Union[Spec, _Mapping]] = ..., wrappers: _Optional[_Iterable[str]] = ..., source: _Optional[_Union[Source, _Mapping]] = ..., render_modes: _Optional[_Iterable[str]] = ..., native_autoreset: _Optional[_Union[Vector.Autoreset, str]] = ..., interface: _Optional[_Union[Interface, str]] = ..., reward_space: _Optional[_Union[Space, _Mapping]] = ..., allowed_kwargs: _Optional[_Iterable[str]] = ..., takes_env_index: bool = ..., python: _Optional[str] = ..., shareable: bool = ..., core: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ..., policies: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Source(_message.Message):
     __slots__ = ("spec", "kwargs", "wrappers", "preset", "preset_options", "isolate", "native_vector")
@@ -584,7 +586,7 @@ class Close(_message.Message):
     def __init__(self) -> None: ...
 
 class Failure(_message.Message):
-    __slots__ = ("kind", "message", "env_index", "traceback", "exception")
+    __slots__ = ("kind", "message", "env_index", "traceback", "exception", "step", "tape")
     class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         REFUSED: _ClassVar[Failure.Kind]
@@ -602,12 +604,16 @@ class Failure(_message.Message):
     ENV_INDEX_FIELD_NUMBER: _ClassVar[int]
     TRACEBACK_FIELD_NUMBER: _ClassVar[int]
     EXCEPTION_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    TAPE_FIELD_NUMBER: _ClassVar[int]
     kind: Failure.Kind
     message: str
     env_index: int
     traceback: str
     exception: bytes
-    def __init__(self, kind: _Optional[_Union[Failure.Kind, str]] = ..., message: _Optional[str] = ..., env_index: _Optional[int] = ..., traceback: _Optional[str] = ..., exception: _Optional[bytes] = ...) -> None: ...
+    step: int
+    tape: bytes
+    def __init__(self, kind: _Optional[_Union[Failure.Kind, str]] = ..., message: _Optional[str] = ..., env_index: _Optional[int] = ..., traceback: _Optional[str] = ..., exception: _Optional[bytes] = ..., step: _Optional[int] = ..., tape: _Optional[bytes] = ...) -> None: ...
 
 class TakeSnapshot(_message.Message):
     __slots__ = ("for_clone",)
@@ -632,6 +638,32 @@ class Restored(_message.Message):
     pids: _containers.RepeatedScalarFieldContainer[int]
     reshaped: Reshaped
     def __init__(self, pids: _Optional[_Iterable[int]] = ..., reshaped: _Optional[_Union[Reshaped, _Mapping]] = ...) -> None: ...
+
+class Sequence(_message.Message):
+    __slots__ = ("first", "steps", "last_only", "keeps_tape", "action_rows", "action_sides", "network", "offered", "callable", "weights", "seed")
+    FIRST_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    LAST_ONLY_FIELD_NUMBER: _ClassVar[int]
+    KEEPS_TAPE_FIELD_NUMBER: _ClassVar[int]
+    ACTION_ROWS_FIELD_NUMBER: _ClassVar[int]
+    ACTION_SIDES_FIELD_NUMBER: _ClassVar[int]
+    NETWORK_FIELD_NUMBER: _ClassVar[int]
+    OFFERED_FIELD_NUMBER: _ClassVar[int]
+    CALLABLE_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    first: int
+    steps: int
+    last_only: bool
+    keeps_tape: bool
+    action_rows: _containers.RepeatedScalarFieldContainer[bytes]
+    action_sides: _containers.RepeatedScalarFieldContainer[bytes]
+    network: bytes
+    offered: str
+    callable: bytes
+    weights: bytes
+    seed: int
+    def __init__(self, first: _Optional[int] = ..., steps: _Optional[int] = ..., last_only: bool = ..., keeps_tape: bool = ..., action_rows: _Optional[_Iterable[bytes]] = ..., action_sides: _Optional[_Iterable[bytes]] = ..., network: _Optional[bytes] = ..., offered: _Optional[str] = ..., callable: _Optional[bytes] = ..., weights: _Optional[bytes] = ..., seed: _Optional[int] = ...) -> None: ...
 
 class Built(_message.Message):
     __slots__ = ("failure", "opened", "sources")

@@ -32,6 +32,7 @@ class Offer:
     isolate: bool = False
     native_vector: bool = False
     allowed_kwargs: list[str] = field(default_factory=list)
+    policies: list[str] = field(default_factory=list)  # Each is NAME=SPEC.
     python: str | None = None  # For its workers, in place of the server's own.
 
     @classmethod

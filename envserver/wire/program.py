@@ -21,6 +21,7 @@ class Program:
     factories: list[str] = field(default_factory=list)
     wrappers: dict[str, str] = field(default_factory=dict)  # By position among the offer's.
     kwargs: dict[str, str] = field(default_factory=dict)  # Those that are no Python literals.
+    policies: dict[str, str] = field(default_factory=dict)  # By name.
 
     def to_bytes(self) -> bytes:
         return json.dumps(dataclasses.asdict(self)).encode()

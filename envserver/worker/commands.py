@@ -13,6 +13,7 @@ from envserver.link.ends import Link
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding.spaces import encode_space
+from envserver.wire.frames.codecs import Transition
 from envserver.wire.frames.layout import plan_layout, some_rows, view_slots
 from envserver.wire.frames.tree import Tree
 from envserver.wire.plan import Kind, Plan
@@ -28,7 +29,7 @@ from envserver.worker.loading.loader import Loader
 from envserver.worker.views.renderer import ViewRenderer
 
 Spaces = tuple[Space[Any], Space[Any]]  # Of observations and of actions.
-Message = TypeVar("Message", pb.Command, pb.Reset)
+Message = TypeVar("Message", pb.Command, pb.Reset, pb.Sequence)
 
 _RESET_ALL = pb.Reset()
 
@@ -45,6 +46,7 @@ class Commands:
         # Each row's space objects when last compared. Most environments never replace them.
         self._checked: dict[int, Spaces] = {}
         self.last_rows: Sequence[int] = ()  # Of the last step or reset.
+        self._latest: dict[int, Transition] = {}  # It outlasts the frames, which a clone replaces.
         self.last_name = ""  # Of the last command.
         self._renderers: dict[int, ViewRenderer] = {}
         self.attach(plan, link)
@@ -59,7 +61,7 @@ class Commands:
     def build(self, loader: Loader) -> None:
         """Make the environments."""
         self.group.build(loader.make)
-        self._takes_env_index = loader.takes_env_index
+        self._takes_env_index, self.policies = loader.takes_env_index, loader.policies()
         if interface_of((envs := self.group.envs)[0]) != pb.GYMNASIUM:
             self._parts = MULTI_AGENT
             self.group = self._parts.group(self._plan, self._words[ROW:])
@@ -81,6 +83,7 @@ class Commands:
             else describe(plan, group.envs[0], shape, group.spaces(0))
         )
         environment.takes_env_index = self._takes_env_index
+        environment.policies.extend(self.policies)
         worker = pb.Worker(
             first_env=plan.first_env, num_envs=plan.num_envs, layout=self.shape.layout
         )
@@ -105,6 +108,7 @@ class Commands:
         link.reserve(layout)
         slots = view_slots(layout, observations, actions, total, link.frames(layout))
         self.frames = self._parts.frames(some_rows(slots, plan.session_rows), observations, actions)
+        self.frames.latest = self._latest
         self.frames.may_tabulate = plan.own_client
         if plan.vector_rewards:
             self.frames.reward_space = reward_space_of(self.group.envs[0])
@@ -124,7 +128,7 @@ class Commands:
     def reset(self, message: bytes) -> bytes | pb.Result:
         """New spaces and warnings need a whole Result."""
         group, before = self.group, self.shape
-        command = _parse(pb.Reset, message) if message else _RESET_ALL
+        command = parse(pb.Reset, message) if message else _RESET_ALL
         rows = self.last_rows = check_rows(command.rows[:], group.rows)
         generators = GlobalGenerators() if command.seeds and len(group.envs) > 1 else None
         results = group.reset(rows, _list(command.seeds, rows), _list(command.options, rows))
@@ -138,7 +142,7 @@ class Commands:
 
     def run(self, message: bytes) -> bytes | pb.Result:
         """Any other command. It returns packed values, or a Result with a view."""
-        group, command = self.group, _parse(pb.Command, message)
+        group, command = self.group, parse(pb.Command, message)
         found: list[Any] = []
         self.last_name = command.WhichOneof("kind") or "a command"
         match self.last_name:
@@ -221,7 +225,7 @@ class Commands:
         return _encode(spaces) == [self.shape.observation_space, self.shape.action_space]
 
 
-def _parse(kind: type[Message], message: bytes) -> Message:
+def parse(kind: type[Message], message: bytes) -> Message:
     try:
         return kind.FromString(message)
     except DecodeError as error:

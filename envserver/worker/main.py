@@ -12,12 +12,19 @@ import sys
 import traceback
 from time import perf_counter_ns
 
-from envserver.link.block import BUSY_NANOSECONDS, CLOSED, FINISHING, VIEW_ASKED, WATCHED
+from envserver.link.block import (
+    BUSY_NANOSECONDS,
+    CLOSED,
+    EXTRA_NANOSECONDS,
+    FINISHING,
+    VIEW_ASKED,
+    WATCHED,
+)
 from envserver.link.ends import Link
 from envserver.link.inheritance import LINK, WHERE_SIGNAL, Descriptors, contents_of
 from envserver.link.kernel import kernel
 from envserver.link.kernel.job_control import leave_terminal
-from envserver.link.turns import COMMAND, DONE, RESET, RESULT, STEP
+from envserver.link.turns import COMMAND, DONE, RESET, RESULT, SEQUENCE, STEP
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.plan import Kind, Plan
 from envserver.wire.program import Program
@@ -32,6 +39,7 @@ from envserver.worker.loading.threads import use_threads
 from envserver.worker.loading.trial import Trial
 from envserver.worker.permits import Operation, with_a_permit
 from envserver.worker.recycling import Recycler
+from envserver.worker.sequences.runner import SequenceRunner
 from envserver.worker.snapshots.forking import Snapshots
 from envserver.worker.views.watching import WatchResponder
 
@@ -124,8 +132,18 @@ class Worker:
     def _follow_link(self) -> None:
         plan, link, commands = self.plan, self._link, self.commands
         self._responder = WatchResponder(plan, link, commands)
+        block = self._descriptors["block"]
+        step = with_a_permit(commands.step, plan, block)
+        self._sequences = SequenceRunner(plan, link, commands, step, self._responder.follow)
+        self._operations: dict[int, Operation] = {
+            STEP: step,
+            RESET: with_a_permit(commands.reset, plan, block),
+            SEQUENCE: self._sequences.run,
+            COMMAND: commands.run,
+        }
+        stateful = self._responder, self._sequences
         self._recycler = Recycler(
-            plan, self._descriptors, link, commands, self._responder, self._snapshots
+            plan, self._descriptors, link, commands, stateful, self._snapshots
         )
 
     def _leave_link(self) -> None:
@@ -169,11 +187,9 @@ class Worker:
         """Answer commands until one forks this worker. Returns whether to go on."""
         commands, words, state = self.commands, self._words, self.commands.group.state
         turns, index, timed = self._link.turns, self.plan.worker, self.plan.timed
-        operations: dict[int, Operation] = {COMMAND: commands.run}
-        for turn, operation in [(STEP, commands.step), (RESET, commands.reset)]:
-            operations[turn] = with_a_permit(operation, self.plan, self._descriptors["block"])
+        operations = self._operations
         while (turn := turns.await_turn(index, _IDLE_SECONDS) or self._await_turn()) in operations:
-            start = timed and turn == STEP and perf_counter_ns()
+            start = timed and turn in (STEP, SEQUENCE) and perf_counter_ns()
             try:
                 if state.closed:
                     commands.group.require_open()
@@ -190,6 +206,8 @@ class Worker:
             if start:
                 words[BUSY_NANOSECONDS] += perf_counter_ns() - start
             turns.answer(index, kind, message)
+            if turn == SEQUENCE:  # Before the answer, this would make it late.
+                words[EXTRA_NANOSECONDS] = 0
             if words[WATCHED]:  # Only now, while the client is busy with the result.
                 self._responder.follow(turn, kind)
         return self._fork()
@@ -249,7 +267,8 @@ class Worker:
 
     def _failure(self, error: Exception, turn: int) -> bytes:
         state = self.commands.group.state
-        doing = "step" if turn == STEP else self.commands.last_name
+        doing = "step" if turn in (STEP, SEQUENCE) else self.commands.last_name
         doing, state.resetting = "reset" if state.resetting or turn == RESET else doing, False
         failure = explain(error, self.plan, self._words, f"in {doing}")
+        self._sequences.saved_tape.add_to(failure)
         return pb.Result(failure=failure).SerializeToString()

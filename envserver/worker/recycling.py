@@ -10,7 +10,9 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, Protocol
 
 from envserver.link.block import RECYCLES
 from envserver.link.ends import Link
@@ -27,7 +29,14 @@ from envserver.worker.errors import RefusedError, UnsendableError
 from envserver.worker.frames.side_messages import sendable
 from envserver.worker.loading.sources import require_unchanged
 from envserver.worker.snapshots.forking import Snapshots
-from envserver.worker.views.watching import WatchResponder
+
+
+class Stateful(Protocol):
+    """A part of the worker with plain data to carry over."""
+
+    def state(self) -> list[Any]: ...
+
+    def resume(self, state: list[Any]) -> None: ...
 
 
 class Recycler:
@@ -39,7 +48,7 @@ class Recycler:
         descriptors: Descriptors,
         link: Link,
         commands: Commands,
-        responder: WatchResponder,
+        parts: Sequence[Stateful],
         snapshots: Snapshots,
     ) -> None:
         self.sources = plan.sources
@@ -47,7 +56,7 @@ class Recycler:
         self._descriptors = descriptors
         self._link = link
         self._commands = commands
-        self._responder = responder
+        self._parts = parts
         self._snapshots = snapshots
         self._directory = Path.cwd()
         if plan.max_memory is not None:
@@ -76,7 +85,11 @@ class Recycler:
         commands = self._commands
         kept = [
             *(commands.group.envs[row].unwrapped.np_random, unreported, commands.attributes_set),
-            *(commands.shape.SerializeToString(), self.sources, self._responder.state()),
+            *(
+                commands.shape.SerializeToString(),
+                self.sources,
+                [part.state() for part in self._parts],
+            ),
             [*self._snapshots.children],
         ]
         descriptors: Descriptors = {**self._descriptors, "state": file_holding(values.pack(kept))}
@@ -91,11 +104,12 @@ class Recycler:
 
     def resume(self, state: int) -> None:
         """Once the environment has been made again."""
-        random, unreported, attributes, shape, self.sources, watched, copies = values.unpack(
+        random, unreported, attributes, shape, self.sources, states, copies = values.unpack(
             contents_of(state)
         )
         os.close(state)
-        self._responder.resume(watched)
+        for part, own in zip(self._parts, states, strict=True):
+            part.resume(own)
         self._snapshots.take_over(copies)
         commands, known = self._commands, pb.Reshaped.FromString(shape)
         # The client's frames are those of the last episode, whatever a new environment would have.

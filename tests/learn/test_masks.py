@@ -5,7 +5,7 @@ import pytest
 from gymnasium import spaces
 
 import agentclient
-from agentclient.learn.collecting.masks import read_masks
+from envserver.policy.masks import read_masks
 from tests.learn.stored import summary
 from tests.servers import assert_one_clear_error, output_of
 

@@ -18,11 +18,11 @@ from agentclient.learn.algorithms.losses import clipped_loss, reinforce_loss
 from agentclient.learn.algorithms.optimizer import Adam
 from agentclient.learn.algorithms.ppo import Samples
 from agentclient.learn.algorithms.returns import advantages, discounted_returns
-from agentclient.learn.networks.architecture import describe_output
 from agentclient.learn.networks.heads import make_head
 from agentclient.learn.networks.moments import Moments
 from agentclient.learn.settings import Settings
 from agentclient.learn.training.loop import make_learner
+from envserver.policy.spaces import describe_output
 from tests.learn.tasks import Doors
 
 
@@ -100,8 +100,9 @@ def test_each_head_is_the_distribution_that_it_claims(space, parts):
     for parameter in head.parameters():
         parameter.fill_(-0.5)
     outputs = torch.tensor([0.5, -1, 0, 2, 1]).expand(40_000, 5)
-    noise = head.noise(40_000, torch.Generator().manual_seed(0))
-    actions = torch.from_numpy(head.choose(outputs.numpy(), noise))
+    chooser = head.chooser()
+    noise = chooser.noise(40_000, np.random.default_rng(0))
+    actions = torch.from_numpy(chooser.choose(outputs.numpy(), noise, None))
     scores = head.score(outputs, actions)
     torch.testing.assert_close(
         scores, sum(d.log_prob(a) for d, a in zip(parts(outputs), actions.T, strict=True))
@@ -109,7 +110,7 @@ def test_each_head_is_the_distribution_that_it_claims(space, parts):
     torch.testing.assert_close(head.entropy(outputs), sum(d.entropy() for d in parts(outputs)))
     # Only true samples have a mean surprise equal to the entropy.
     assert -scores.mean().item() == pytest.approx(head.entropy(outputs)[0].item(), abs=0.02)
-    assert all(space.contains(each) for each in head.for_env(actions[:100].numpy()))
+    assert all(space.contains(each) for each in chooser.for_env(actions[:100].numpy()))
 
 
 @pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1", (4,), (4, 3)], ids=str)
@@ -182,7 +183,9 @@ def test_the_closed_form_gives_autograds_gradient(hidden, activation, space, cou
     policy, generator = learner.policy, learner.generator
     observations = torch.randn(count, 4, generator=generator)
     outputs = policy.actor(observations).detach()
-    actions = torch.tensor(policy.head.choose(outputs.numpy(), policy.head.noise(count, generator)))
+    chooser = policy.head.chooser()
+    noise = chooser.noise(count, np.random.default_rng(0))
+    actions = torch.tensor(chooser.choose(outputs.numpy(), noise, None))
     shifts, estimates, returns = torch.randn(3, count, generator=generator)
     old = policy.head.score(outputs, actions).detach() + 0.3 * shifts  # Half are out of range.
     samples = Samples([observations], None, actions, old, estimates, returns)

@@ -7,8 +7,9 @@ import torch
 from gymnasium import spaces
 
 import agentclient
-from agentclient.learn.networks.architecture import Architecture, describe_inputs, describe_output
+from agentclient.learn.networks.architecture import Architecture
 from agentclient.learn.training.loop import choose_device
+from envserver.policy.spaces import describe_inputs, describe_output
 from tests.learn.stored import rows, summary
 from tests.servers import assert_one_clear_error, assert_succeeds, output_of
 

@@ -14,11 +14,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from agentclient.learn.networks.mlp import NumpyMlp
 from agentclient.stepping.info_batching import Part, batch_infos
 from agentclient.stepping.results import unpack_for_core
 from agentclient.transport.commands import SideReader
 from envserver.core import compiled
+from envserver.policy.mlp import NumpyMlp
 from envserver.wire.encoding import values
 from envserver.wire.encoding.info_table import tabulate
 from envserver.wire.encoding.objects import CLIENT_PLAIN

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agentclient.learn.networks.heads import Gaussian
-from agentclient.learn.networks.mlp import Floats
 from agentclient.learn.networks.policy import Policy
 from agentclient.learn.settings import Settings
+from envserver.policy.mlp import Floats
 
 
 def has_closed_form(policy: Policy) -> bool:

@@ -19,9 +19,9 @@ from agentclient.learn.collecting.collector import Collector
 from agentclient.learn.collecting.rollout import Rollout
 from agentclient.learn.networks.encoders import take_rows
 from agentclient.learn.networks.heads import mask_logits
-from agentclient.learn.networks.moments import CLIP
 from agentclient.learn.networks.policy import Policy
 from agentclient.learn.settings import Settings
+from envserver.policy.observations import CLIP
 
 _IMAGES_AT_ONCE = 256
 

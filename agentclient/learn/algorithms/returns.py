@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from agentclient.learn.collecting.rollout import Flags
+from envserver.policy.masks import Flags
 
 Floats = NDArray[np.floating[Any]]
 

@@ -1,21 +1,21 @@
-"""Lets a policy act in a vector of environments, in lock-step or first-ready."""
+"""Lets a policy act in a vector of environments, in its workers, in lock-step or first-ready."""
 
 from __future__ import annotations
 
-import threading
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium.vector import AutoresetMode
 
-from agentclient.learn.collecting.episodes import Episode, vector_reward_error
+from agentclient.learn.collecting.episodes import Episode, Tally, vector_reward_error
+from agentclient.learn.collecting.in_workers import note_rollout, roll_out
 from agentclient.learn.collecting.infos import InfoReader, info_of
 from agentclient.learn.collecting.masks import VectorMasks, suggest_masks
 from agentclient.learn.collecting.rollout import Indices, Received, Record, Rollout, Sent
-from agentclient.learn.networks.encoders import to_arrays
-from agentclient.learn.networks.heads import mask_choices
+from agentclient.learn.collecting.stopping import Stop
 from agentclient.learn.networks.policy import Policy
+from envserver.policy.observations import to_arrays
 
 _NOISE_ROWS = 1024  # Drawn at a time.
 
@@ -33,19 +33,17 @@ class Collector:
         info_reader: InfoReader | None = None,
     ) -> None:
         self.steps = steps
-        self.stop = threading.Event()  # Once it is set, collecting raises KeyboardInterrupt.
+        self.stop = Stop()
         self._envs = envs
-        self._policy, self._head = policy, policy.head
+        self._policy = policy
         self._generator = generator
         self._inputs = policy.architecture.inputs
         count = envs.num_envs
         self._all: Indices = np.arange(count)
         self._resets_later = envs.metadata["autoreset_mode"] == AutoresetMode.NEXT_STEP
         self._resetting = np.zeros(count, np.bool_)
-        self._totals, self._lengths = np.zeros(count), np.zeros(count, np.int64)
+        self._tally = Tally(count, info_reader or InfoReader(()))
         self._all_real, self._no_finals = np.ones(count, np.bool_), np.full(count, -1)
-        self._episodes: list[Episode] = []
-        self._info_reader = info_reader or InfoReader(())
         self._masks: VectorMasks | None = None
         observations, infos = envs.reset(seed=seed)
         if policy.architecture.action_mask:
@@ -59,22 +57,31 @@ class Collector:
         self._start(*self._envs.reset())
 
     def _start(self, observations: Any, infos: Any) -> None:
-        self._resetting[:] = self._totals[:] = self._lengths[:] = 0
-        self._steps_of_all = 0  # An episode's length is this plus its entry in `_lengths`.
+        self._resetting[:] = False
+        self._tally.restart(slice(None))
         self._latest = to_arrays(self._inputs, observations, len(self._all))
         if self._masks:
             self._masks.note(self._all, observations, infos, self._all_real)
 
     def take_episodes(self) -> list[Episode]:
         """Those that have ended since the last call."""
-        episodes, self._episodes = self._episodes, []
-        return episodes
+        return self._tally.take()
 
     def steps_each(self, count: int) -> Rollout:
         """Step all the environments together, `count` times."""
         self._begin()
-        for _ in range(count):
-            self._step_all()
+        policy = self._policy  # With dropout, the update must know which units acted.
+        if not policy.architecture.dropout and (
+            steps := roll_out(self._envs, policy, count, self._seed, self.stop)
+        ):
+            resetting = self._resetting if self._resets_later else None
+            noted = note_rollout(
+                steps, self._inputs, self._latest, resetting, self._tally, self.steps
+            )
+            self._record, self._latest, self.steps = noted
+        else:
+            for _ in range(count):
+                self._step_all()
         return self._record.sort(self._latest, self._policy.device)
 
     def first_ready(self, total: int) -> Rollout:
@@ -112,26 +119,22 @@ class Collector:
     def _begin(self) -> None:
         self._record = Record()
         self._outputs = self._policy.acting(self._record.features)
-        self._noise = np.empty(0, np.float32)
-        self._noise_used = _NOISE_ROWS + len(self._all)
+        self._chooser = self._policy.head.chooser()
+        self._seed: int = int(torch.randint(2**62, (), generator=self._generator))  # Of the noise.
+        self._noise, self._noise_stream = np.empty(0, np.float32), np.random.default_rng(self._seed)
 
     def _act(self, envs: Indices) -> Any:
-        if self.stop.is_set():
-            raise KeyboardInterrupt
-        head, count, rows = self._head, len(envs), _NOISE_ROWS + len(self._all)
-        if self._noise_used + count > rows:
-            self._noise, self._noise_used = head.noise(rows, self._generator), 0
-        noise = self._noise[self._noise_used : self._noise_used + count]
-        self._noise_used += count
+        self.stop.check()
+        chooser, count = self._chooser, len(envs)
+        if len(self._noise) < count:
+            self._noise = chooser.noise(_NOISE_ROWS + count, self._noise_stream)
+        noise, self._noise = self._noise[:count], self._noise[count:]
         observations = self._latest if envs is self._all else [each[envs] for each in self._latest]
         dropout = self._policy.dropout_masks(count, self._generator)
-        outputs, masks = self._outputs(observations, dropout), None
-        if self._masks:
-            masks = self._masks.of(envs, ~self._resetting[envs])
-            outputs = mask_choices(outputs, masks)
-        actions = head.choose(outputs, noise)
+        masks = self._masks.of(envs, ~self._resetting[envs]) if self._masks else None
+        actions = chooser.choose(self._outputs(observations, dropout), noise, masks)
         self._record.sent.append(Sent(envs, observations, actions, dropout, masks))
-        return head.for_env(actions)
+        return chooser.for_env(actions)
 
     def _step_all(self) -> Received:
         observations, *results = self._envs.step(self._act(self._all))
@@ -169,31 +172,21 @@ class Collector:
             self._resetting[where] = ended
         if "_env_failure" in (news := infos.get("final_info", infos)):
             real = real & ~news["_env_failure"]
-        if real is self._all_real:  # The usual step. Each call to NumPy counts here.
-            self.steps += len(envs)
-            self._totals += rewards
-            self._steps_of_all += 1
-        else:
-            self.steps += int(np.count_nonzero(real))
-            self._totals[where] += rewards
-            self._lengths[where] += real
+        tally = self._tally
+        self.steps += int(np.count_nonzero(real))
+        tally.totals[where] += rewards
+        tally.lengths[where] += real
         for at in ended.nonzero()[0].tolist():
             env = int(envs[at])
             if real[at]:
-                self._end_episode(env, news, at)
+                tally.complete(env, self.steps, info_of(news, at) if tally.needs_infos else {})
                 if not (terminated[at] or self._resets_later):
                     final_at = final_at.copy()
                     final_at[at] = len(self._record.finals)
                     self._record.finals.append(to_arrays(self._inputs, infos["final_obs"][at], 1))
-            self._totals[env], self._lengths[env] = 0, -self._steps_of_all
+            tally.restart(env)
         if self._masks:
             self._masks.note(envs, observations, infos, ~self._resetting[where])
         received = Received(envs, rewards, terminated, ended, real, final_at)
         self._record.received.append(received)
         return received
-
-    def _end_episode(self, env: int, infos: Any, at: int) -> None:
-        reader = self._info_reader
-        values = reader.read(info_of(infos, at)) if reader.keys else ()
-        length = int(self._lengths[env]) + self._steps_of_all
-        self._episodes.append(Episode(self.steps, env, float(self._totals[env]), length, values))

@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from agentclient.learn.networks.encoders import Arrays
+from envserver.policy.masks import Flags
+from envserver.policy.observations import Arrays
 
-Flags = NDArray[np.bool_]
 Indices = NDArray[np.int64]
 
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import logging
-import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -15,9 +14,10 @@ import numpy as np
 from agentclient.errors import EnvError, RemoteError
 from agentclient.learn.collecting import masks
 from agentclient.learn.collecting.episodes import vector_reward_error
+from agentclient.learn.collecting.in_workers import roll_out
 from agentclient.learn.collecting.infos import InfoReader, describe_means, info_means, info_of
+from agentclient.learn.collecting.stopping import Stop
 from agentclient.learn.inference.trained_policy import TrainedPolicy, check_fit
-from agentclient.learn.networks.architecture import Architecture
 from agentclient.learn.networks.policy import Policy
 from agentclient.target import Target
 from agentclient.vector_env import DEFAULT_MAX_RESTARTS, OnFailure
@@ -53,6 +53,10 @@ class EvaluatedEnv(Env):
     def step(self, action: Any) -> Any:
         return self._env.step(action)
 
+    @property
+    def remote(self) -> Any:
+        return self._env
+
     def call(self, name: str) -> Any:
         return self._env.call(name)
 
@@ -73,23 +77,19 @@ def evaluate(
     seed: int,
     deterministic: bool,
     reader: InfoReader,
-    stop: threading.Event | None = None,
+    stop: Stop | None = None,
     on_failure: OnFailure = "restart",
 ) -> dict[str, Any]:
     """Episode i starts from `seed + i`. The result is summary.json's "evaluation".
 
-    An environment's failure costs that episode. Once `stop` is set, this raises KeyboardInterrupt.
+    An environment's failure costs that episode.
     """
-    actor = TrainedPolicy(policy)
-    check_fit(actor, env.observation_space, env.action_space)
-    actor.seed(seed)
-    if not (env.spec and env.spec.max_episode_steps):
-        env = gymnasium.wrappers.TimeLimit(env, MAX_STEPS)
+    player = _Player(env, policy, deterministic, stop or Stop())
     returns: list[float] = []
     values, failed = [], []
     for own_seed in range(seed, seed + episodes):
         try:
-            total, info = _play(env, actor, policy.architecture, own_seed, deterministic, stop)
+            total, info = player.play(own_seed)
         except EnvError as error:
             env.unwrapped.close()
             failed.append({"seed": own_seed, "cause": error.cause})
@@ -111,33 +111,45 @@ def evaluate(
     }
 
 
-def _play(
-    env: Env,
-    actor: TrainedPolicy,
-    architecture: Architecture,
-    seed: int,
-    deterministic: bool,
-    stop: threading.Event | None,
-) -> tuple[float, dict[str, Any]]:
-    """The episode's return, and its last info."""
-    remote: Any = env.unwrapped
-    observation, info = env.reset(seed=seed)
-    source = (
-        masks.require_source(architecture, info, remote.call) if architecture.action_mask else None
-    )
-    total, ended = 0.0, False
-    while not ended:
-        if stop and stop.is_set():
-            raise KeyboardInterrupt
-        mask = source and masks.single_mask(architecture, source, observation, info, remote.call)
-        observation, reward, terminated, truncated, info = env.step(
-            actor.predict(observation, deterministic, mask)
+class _Player:
+    def __init__(self, env: Env, policy: Policy, deterministic: bool, stop: Stop) -> None:
+        self._env, self._policy, self._deterministic, self._stop = env, policy, deterministic, stop
+        self._actor = TrainedPolicy(policy, as_in_workers=True)
+        check_fit(self._actor, env.observation_space, env.action_space)
+        self._limit = (env.spec and env.spec.max_episode_steps) or MAX_STEPS
+
+    def play(self, seed: int) -> tuple[float, dict[str, Any]]:
+        """The episode's return, and its last info."""
+        observation, info = self._env.reset(seed=seed)
+        rewards, info = self._in_worker(seed) or self._step_by_step(seed, observation, info)
+        if (given := np.asarray(rewards, np.float64)).size > len(rewards):
+            raise vector_reward_error(given.shape[1:])
+        return sum(given.ravel().tolist()), info
+
+    def _in_worker(self, seed: int) -> tuple[Any, dict[str, Any]] | None:
+        """A wrapper that films or records must see each step."""
+        if not isinstance(env := self._env, EvaluatedEnv):
+            return None
+        noise_seed = None if self._deterministic else seed
+        steps = roll_out(env.remote, self._policy, self._limit, noise_seed, self._stop, "last")
+        return (steps.rewards, steps.infos[-1]) if steps else None
+
+    def _step_by_step(self, seed: int, observation: Any, info: Any) -> tuple[Any, dict[str, Any]]:
+        architecture, call = self._policy.architecture, cast(EvaluatedEnv, self._env.unwrapped).call
+        source = (
+            masks.require_source(architecture, info, call) if architecture.action_mask else None
         )
-        if (given := np.asarray(reward, np.float64)).size > 1:
-            raise vector_reward_error(given.shape)
-        total += given.item()
-        ended = terminated or truncated
-    return total, info
+        self._actor.seed(seed)
+        rewards: list[Any] = []
+        ended = False
+        while not ended and len(rewards) < self._limit:
+            self._stop.check()
+            mask = source and masks.single_mask(architecture, source, observation, info, call)
+            action = self._actor.predict(observation, self._deterministic, mask)
+            observation, reward, terminated, truncated, info = self._env.step(action)
+            rewards.append(np.asarray(reward, np.float64).squeeze())
+            ended = terminated or truncated
+        return rewards, info
 
 
 def describe_evaluation(result: dict[str, Any]) -> str:

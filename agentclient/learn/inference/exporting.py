@@ -15,12 +15,12 @@ import numpy as np
 from torch import Tensor
 
 from agentclient.errors import RunError
-from agentclient.learn.collecting.masks import KEY, mask_inputs
-from agentclient.learn.networks.architecture import Input, Output
 from agentclient.learn.networks.encoders import NatureCnn
-from agentclient.learn.networks.moments import CLIP
 from agentclient.learn.networks.policy import Policy
 from agentclient.learn.runs.storage import write_atomically
+from envserver.policy.masks import KEY, mask_inputs
+from envserver.policy.observations import CLIP
+from envserver.policy.spaces import Input, Output
 
 try:
     import onnx
@@ -126,8 +126,8 @@ def _features(graph: _Graph, policy: Policy, leaves: list[str]) -> str:
             columns.append(_one_hot(graph, leaf, value))
         elif leaf.width:
             columns.append(_scaled(graph, leaf, graph.reshape(value, [leaf.width])))
-    if columns and policy.architecture.normalize_observations:
-        mean, scale = policy.normalization()
+    if columns and (normalization := policy.normalization()):
+        mean, scale = normalization
         vector = graph.add("Mul", graph.add("Sub", graph.join(columns), mean), scale)
         columns = [graph.add("Clip", vector, np.float32(-CLIP), np.float32(CLIP))]
     return graph.join(columns + images)
@@ -159,7 +159,7 @@ def _image_features(graph: _Graph, leaf: Input, value: str, cnn: NatureCnn) -> s
 
 def _masks(graph: _Graph, policy: Policy, leaves: list[str]) -> str:
     architecture = policy.architecture
-    own = [leaves[architecture.inputs.index(each)] for each in mask_inputs(architecture)]
+    own = [leaves[architecture.inputs.index(each)] for each in mask_inputs(architecture.inputs)]
     if not own:
         return graph.input(KEY, np.bool_, [policy.head.width])
     return graph.join([graph.cast(graph.add("Flatten", each), np.bool_) for each in own])

@@ -8,19 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from gymnasium import Space
 from numpy.typing import NDArray
 
 from agentclient.errors import RunError
-from agentclient.learn.collecting.masks import mask_inputs, read_masks
-from agentclient.learn.collecting.rollout import Flags
-from agentclient.learn.networks.architecture import Input, describe_inputs, describe_output
-from agentclient.learn.networks.encoders import leaves_to_arrays
-from agentclient.learn.networks.heads import mask_choices
 from agentclient.learn.networks.policy import Policy
 from agentclient.learn.runs import directory
 from agentclient.learn.runs.storage import build_policy, load_policy
+from envserver.policy.choosers import noise_stream
+from envserver.policy.masks import Flags, mask_inputs, observed_masks, read_masks
+from envserver.policy.network import Network
+from envserver.policy.observations import leaves_to_arrays
+from envserver.policy.spaces import Input, describe_inputs, describe_output
 
 
 def load(run_dir: str | os.PathLike[str], *, best: bool = False) -> TrainedPolicy:
@@ -56,16 +55,17 @@ def read_policy(path: Path, best: bool) -> Policy:
 class TrainedPolicy:
     """What `load` returns."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, as_in_workers: bool = False) -> None:
+        """With a worker's arithmetic, it can be neither pickled nor shared between threads."""
         self._policy = policy
         self._inputs = policy.architecture.inputs
-        self._outputs = policy.acting()
-        self._generator = torch.Generator()
-        self._generator.seed()
+        self._outputs = policy.acting([] if as_in_workers and not policy.images else None)
+        self._chooser = policy.head.chooser()
+        self._generator = np.random.default_rng()
 
     def seed(self, seed: int) -> None:
         """Make the samples of `predict(..., deterministic=False)` repeatable."""
-        self._generator.manual_seed(seed)
+        self._generator = noise_stream(seed % 2**64, 0)
 
     def predict(self, observation: Any, deterministic: bool = True, action_mask: Any = None) -> Any:
         """The action for one observation: the likeliest, or else a sample.
@@ -96,29 +96,38 @@ class TrainedPolicy:
         return self._choose(leaves, deterministic, action_mask)
 
     def _choose(self, leaves: list[NDArray[Any]], deterministic: bool, given: Any) -> NDArray[Any]:
-        head, count = self._policy.head, len(leaves[0])
+        chooser, count = self._chooser, len(leaves[0])
         if not count:
             output = self._policy.architecture.output
             return np.empty((0, *output.shape), output.dtype)
         masks = self._masks(leaves, given)
         arrays = [each.copy() for each in leaves_to_arrays(self._inputs, leaves, count)]
-        noise = None if deterministic else head.noise(count, self._generator)
-        return head.for_env(head.choose(mask_choices(self._outputs(arrays, None), masks), noise))
+        noise = None if deterministic else chooser.noise(count, self._generator)
+        return chooser.for_env(chooser.choose(self._outputs(arrays, None), noise, masks))
+
+    def _network_for(self, observation_space: Space[Any], action_space: Space[Any]) -> Network:
+        """For `rollout`."""
+        check_fit(self, observation_space, action_space)
+        if network := self._policy.network():
+            return network
+        raise RunError(
+            "workers cannot run a policy with images. Call `step` with its `predict_batch`, or "
+            "give that method to a drop-in's `rollout`"
+        )
 
     def _masks(self, leaves: list[NDArray[Any]], given: Any) -> Flags | None:
         architecture, count = self._policy.architecture, len(leaves[0])
         if given is None:
             if not architecture.action_mask:
                 return None
-            if not (own := mask_inputs(architecture)):
+            if not mask_inputs(self._inputs):
                 warnings.warn(
                     "this policy was trained with action masks. Without action_mask=, it may "
                     "choose an action that is not allowed",
                     stacklevel=4,
                 )
                 return None
-            parts = [leaves[self._inputs.index(each)].reshape(count, -1) for each in own]
-            given = np.concatenate(parts, 1)
+            given = observed_masks(self._inputs, leaves, count)
         if not architecture.output.counts:
             raise ValueError("an action mask is for Discrete and MultiDiscrete actions")
         if len(given) != count:

@@ -2,132 +2,29 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any, Literal
+from functools import partial
+from typing import Annotated, Any, Literal
 
-import numpy as np
-from gymnasium import Space, spaces
+from pydantic import BeforeValidator, TypeAdapter
 
-from agentclient.errors import RunError
-from agentclient.learn.settings import Count, Fraction, Hidden, Strict
-from envserver.wire.frames.tree import Leaf, Tree
-
-SMALLEST_IMAGE = 36  # The Nature CNN leaves nothing of a smaller one, which is flattened instead.
+from agentclient.learn.settings import Fraction, Hidden, Strict
+from envserver.policy.spaces import Input, Output
 
 
-class Input(Strict):
-    """One leaf of the observation."""
-
-    path: list[str | int]
-    kind: Literal["numbers", "choices", "image"]
-    shape: list[int]
-    scale: float = 1.0  # Brings bytes into [0, 1].
-    channels_last: bool = False
-    counts: list[Count] = []  # Of choices: how many each element has, and which is the first.
-    starts: list[int] = []
-
-    @property
-    def name(self) -> str:
-        return "observation" + "".join(f"[{key!r}]" for key in self.path)
-
-    def pick(self, observation: Any) -> Any:
-        """This leaf of an observation, or of a batch."""
-        for key in self.path:
-            observation = observation[key]
-        return observation
-
-    @property
-    def width(self) -> int:
-        """Its share of the observation vector."""
-        return {"numbers": math.prod(self.shape), "choices": sum(self.counts), "image": 0}[
-            self.kind
-        ]
-
-    @property
-    def image_shape(self) -> tuple[int, int, int]:
-        """Channels, height and width. A stack of frames counts as channels."""
-        height, width = self.shape[-3:-1] if self.channels_last else self.shape[-2:]
-        return math.prod(self.shape) // (height * width), height, width
-
-
-class Output(Strict):
-    """The action."""
-
-    kind: Literal["categorical", "bernoulli", "gaussian"]
-    shape: list[int]
-    dtype: str
-    counts: list[Count] = []
-    starts: list[int] = []
-    low: list[float | None] = []  # None is no bound.
-    high: list[float | None] = []
+def _read(kind: type[Input | Output], given: Any) -> Any:
+    """Strictly, pydantic would take only an instance of a dataclass, and not a dict."""
+    part = TypeAdapter(kind).validate_python(given) if type(given) is dict else given
+    if isinstance(part, kind) and not all(0 < count < 2**63 for count in part.counts):
+        raise ValueError("a count of choices is at least 1")
+    return part
 
 
 class Architecture(Strict):
-    inputs: list[Input]
-    output: Output
+    inputs: list[Annotated[Input, BeforeValidator(partial(_read, Input))]]
+    output: Annotated[Output, BeforeValidator(partial(_read, Output))]
     hidden: Hidden
     activation: Literal["tanh", "relu"]
     dropout: Fraction
     critic: bool
     normalize_observations: bool
     action_mask: bool = False  # It was trained with masks, and needs them to act.
-
-
-def describe_inputs(space: Space[Any]) -> list[Input]:
-    inputs = [_input(leaf) for leaf in Tree(space).leaves]
-    if not any(math.prod(each.shape) for each in inputs):
-        raise RunError(f"the observation space {space} is empty, so there is nothing to learn from")
-    return inputs
-
-
-def _input(leaf: Leaf) -> Input:
-    space, path, shape = leaf.space, list(leaf.path), list(leaf.shape)
-    if leaf.dtype is None or not all(type(key) in (str, int) for key in path):
-        raise RunError(
-            f"the learners cannot read {leaf.name('observation')}, a {_name(space)} space. They "
-            "read Box, Discrete, MultiDiscrete and MultiBinary, alone or in a Dict or Tuple; a "
-            "--wrapper can drop or encode the rest"
-        )
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        return Input(path=path, kind="choices", shape=shape, **_choices(space))
-    scale = (
-        1 / 255
-        if leaf.dtype == np.uint8 and np.max(getattr(space, "high", 1), initial=0) == 255
-        else 1.0
-    )
-    channels_last = len(shape) >= 3 and shape[-1] < shape[-3]
-    sides = shape[-3:-1] if channels_last else shape[-2:]
-    if (
-        len(shape) in ((2, 3, 4) if leaf.dtype == np.uint8 else (3, 4))
-        and min(sides) >= SMALLEST_IMAGE
-    ):
-        return Input(path=path, kind="image", shape=shape, scale=scale, channels_last=channels_last)
-    return Input(path=path, kind="numbers", shape=shape, scale=scale)
-
-
-def describe_output(space: Space[Any]) -> Output:
-    common: dict[str, Any] = {"shape": list(space.shape or ()), "dtype": str(space.dtype)}
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        return Output(kind="categorical", **common, **_choices(space))
-    if isinstance(space, spaces.MultiBinary):
-        return Output(kind="bernoulli", **common)
-    if isinstance(space, spaces.Box) and np.dtype(space.dtype).kind == "f":
-        return Output(kind="gaussian", **common, low=_bounds(space.low), high=_bounds(space.high))
-    name = f"Box of {space.dtype}" if isinstance(space, spaces.Box) else _name(space)
-    raise RunError(
-        f"the learners cannot act in a {name} space. They act in Discrete, MultiDiscrete, "
-        "MultiBinary and Box of floats; a --wrapper can convert the rest"
-    )
-
-
-def _choices(space: spaces.Discrete[Any] | spaces.MultiDiscrete[Any]) -> dict[str, Any]:
-    counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
-    return {"counts": np.ravel(counts).tolist(), "starts": np.ravel(space.start).tolist()}
-
-
-def _bounds(array: Any) -> list[float | None]:
-    return [float(bound) if np.isfinite(bound) else None for bound in array.flat]
-
-
-def _name(space: Space[Any]) -> str:
-    return str(getattr(space, "class_name", type(space).__name__))

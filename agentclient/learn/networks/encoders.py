@@ -1,53 +1,16 @@
-"""From a batch of observations to features: one vector, and a CNN for each image."""
+"""From a batch of images to features."""
 
 from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from agentclient.learn.networks.architecture import Input
+from envserver.policy.spaces import Input
 
 IMAGE_FEATURES = 512
-
-# A batch as the networks take it: the float32 vector first, then each image, channels first and in
-# its own dtype, so that a rollout of bytes stays bytes.
-Arrays = list[NDArray[Any]]
-
-
-def to_arrays(inputs: list[Input], observations: Any, count: int) -> Arrays:
-    only = inputs[0]
-    if len(inputs) == 1 and not only.path and only.kind == "numbers" and only.scale == 1:
-        return [np.asarray(observations, np.float32).reshape(count, -1)]  # The usual case, quickly.
-    return leaves_to_arrays(inputs, [np.asarray(each.pick(observations)) for each in inputs], count)
-
-
-def leaves_to_arrays(inputs: list[Input], leaves: list[NDArray[Any]], count: int) -> Arrays:
-    columns, images = [], []
-    for each, leaf in zip(inputs, leaves, strict=True):
-        if each.kind == "image":
-            leaf = np.moveaxis(leaf, -1, -3) if each.channels_last else leaf
-            images.append(leaf.reshape(count, *each.image_shape))
-        elif each.kind == "choices":
-            columns.append(_one_hot(each, leaf.reshape(count, -1)))
-        else:
-            numbers = leaf.reshape(count, each.width).astype(np.float32, copy=False)
-            columns.append(numbers if each.scale == 1 else numbers * np.float32(each.scale))
-    if len(columns) == 1:
-        return [columns[0], *images]
-    return [np.concatenate([np.empty((count, 0), np.float32), *columns], axis=1), *images]
-
-
-def _one_hot(each: Input, choices: NDArray[Any]) -> NDArray[np.float32]:
-    index = choices.astype(np.int64) - each.starts
-    inside = (index >= 0) & (index < each.counts)  # A choice outside its space lights nothing.
-    hot = np.zeros((len(index), each.width), np.float32)
-    hot[inside.nonzero()[0], (index + np.cumsum(each.counts) - each.counts)[inside]] = 1
-    return hot
 
 
 class NatureCnn(nn.Module):

@@ -5,8 +5,6 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-CLIP = 10.0  # Normalised values are held within this many standard deviations.
-
 
 class Moments(nn.Module):
     mean: Tensor

@@ -14,14 +14,16 @@ from torch import Tensor, nn
 from agentclient.learn.networks.architecture import Architecture
 from agentclient.learn.networks.encoders import (
     IMAGE_FEATURES,
-    Arrays,
     ImageBuffer,
     NatureCnn,
     channels_last,
 )
 from agentclient.learn.networks.heads import Gaussian, make_head
-from agentclient.learn.networks.mlp import Floats, Mlp
-from agentclient.learn.networks.moments import CLIP, Moments
+from agentclient.learn.networks.mlp import Mlp
+from agentclient.learn.networks.moments import Moments
+from envserver.policy.mlp import Floats
+from envserver.policy.network import Network
+from envserver.policy.observations import Arrays, Normalization, normalizer
 
 
 class Policy(nn.Module):
@@ -68,7 +70,7 @@ class Policy(nn.Module):
 
     def prepare(self, arrays: Arrays) -> list[Tensor]:
         """The networks' input."""
-        return self._tensors([self._normalizer()(arrays[0]), *arrays[1:]])
+        return self._tensors([normalizer(self.normalization())(arrays[0]), *arrays[1:]])
 
     def _tensors(self, arrays: Arrays) -> list[Tensor]:
         vector, *images = (torch.from_numpy(each).to(self.device) for each in arrays)
@@ -80,7 +82,7 @@ class Policy(nn.Module):
         A rollout gives `kept`. Features that took a CNN are added to it, so that the critic can use
         them too. Only without it can the function be pickled, or serve several threads.
         """
-        normalize = self._normalizer()
+        normalize = normalizer(self.normalization())
         if self.device.type == "cpu" and not self.images:
             forward = (
                 self.actor.as_numpy() if kept is None else self.actor.compiled_or_numpy()
@@ -101,8 +103,17 @@ class Policy(nn.Module):
 
         return act
 
-    def normalization(self) -> tuple[Floats, Floats]:
-        """What is subtracted from each column of the vector, and what it is then multiplied by."""
+    def network(self) -> Network | None:
+        """For workers to act by until the next update, unless it has images."""
+        if self.images:
+            return None
+        uses_masks = self.architecture.action_mask
+        return Network(*self.actor.views(), self.normalization(), self.head.spread(), uses_masks)
+
+    def normalization(self) -> Normalization | None:
+        """By the moments as they are now."""
+        if not self.architecture.normalize_observations:
+            return None
         moments, inputs = self.observation_moments, self.architecture.inputs
         # One-hot columns stay as they are, or a rare choice would become a huge number.
         numbers = np.repeat(
@@ -111,13 +122,6 @@ class Policy(nn.Module):
         mean = np.where(numbers, moments.mean.numpy(force=True), 0).astype(np.float32)
         scale = np.where(numbers, moments.inverse_std().numpy(force=True), 1).astype(np.float32)
         return mean, scale
-
-    def _normalizer(self) -> Callable[[Floats], Floats]:
-        """By the moments as they are now."""
-        if not self.architecture.normalize_observations:
-            return lambda vector: vector
-        mean, scale = self.normalization()
-        return lambda vector: np.minimum(np.maximum((vector - mean) * scale, -CLIP), CLIP)
 
     def features(self, observations: Sequence[Tensor]) -> Tensor:
         vector, *images = observations

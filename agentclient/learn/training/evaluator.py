@@ -3,11 +3,11 @@ training as it would have been."""
 
 from __future__ import annotations
 
-import threading
 from typing import Any
 
 from agentclient.errors import RemoteError
 from agentclient.learn.collecting.infos import InfoReader
+from agentclient.learn.collecting.stopping import Stop
 from agentclient.learn.inference.evaluation import EvaluatedEnv, evaluate
 from agentclient.learn.networks.policy import Policy
 from agentclient.learn.settings import Settings
@@ -26,9 +26,7 @@ class Evaluator:
         # If the server has no room for a second session, the user hears of it before training.
         self._env = EvaluatedEnv(target) if settings.eval_every else None
 
-    def evaluate(
-        self, policy: Policy, stop: threading.Event | None, on_failure: OnFailure
-    ) -> dict[str, Any]:
+    def evaluate(self, policy: Policy, stop: Stop, on_failure: OnFailure) -> dict[str, Any]:
         self._env = env = self._env or EvaluatedEnv(self._target)
         episodes, deterministic = self._settings.eval_episodes, self._settings.eval_deterministic
         try:

@@ -7,12 +7,14 @@ import signal
 import threading
 from collections.abc import Iterator
 
+from agentclient.learn.collecting.stopping import Stop
+
 
 class Interrupts:
     """The first sets `stop`, and so lets an update finish. A second raises, but never in a save."""
 
     def __init__(self) -> None:
-        self.stop = threading.Event()
+        self.stop = Stop()
         self._saving = False
 
     @contextlib.contextmanager
@@ -35,6 +37,6 @@ class Interrupts:
             self._saving = False
 
     def _handle(self, number: int, frame: object) -> None:
-        if self.stop.is_set() and not self._saving:
+        is_second, self.stop.is_asked = self.stop.is_asked, True
+        if (is_second or self.stop.may_raise) and not self._saving:
             raise KeyboardInterrupt
-        self.stop.set()

@@ -15,7 +15,6 @@ import torch
 from agentclient.errors import EnvError, RemoteError, RunError
 from agentclient.learn.algorithms.learner import Learner
 from agentclient.learn.algorithms.threads import torch_threads
-from agentclient.learn.networks.architecture import describe_inputs, describe_output
 from agentclient.learn.runs import directory, resuming
 from agentclient.learn.runs.config import Config, can_be_typed, format_config, read_config
 from agentclient.learn.runs.curves import EventWriter, draw_curve
@@ -29,6 +28,7 @@ from agentclient.learn.training.progress import Display
 from agentclient.servers.launching import source_flags
 from agentclient.target import Request, find_target
 from agentclient.vector_env import OnFailure
+from envserver.policy.spaces import describe_inputs, describe_output
 from envserver.text.escaping import one_line
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding.spaces import decode_space
@@ -99,7 +99,7 @@ def run_training(
                 display,
             )
             _train(loop, summary, request, say)
-        if interrupts.stop.is_set():  # It came too late to stop the training.
+        if interrupts.stop.is_asked:  # It came too late to stop the training.
             raise KeyboardInterrupt
         _evaluate(loop, summary, tracebacks, say)
     return summary | {"run_dir": path}

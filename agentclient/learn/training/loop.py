@@ -21,7 +21,7 @@ from agentclient.learn.collecting.episodes import WINDOW
 from agentclient.learn.collecting.masks import MasksLostError
 from agentclient.learn.inference.evaluation import describe_evaluation
 from agentclient.learn.inference.trained_policy import TrainedPolicy
-from agentclient.learn.networks.architecture import Architecture, describe_inputs, describe_output
+from agentclient.learn.networks.architecture import Architecture
 from agentclient.learn.networks.policy import Policy
 from agentclient.learn.runs.curves import EventWriter
 from agentclient.learn.runs.directory import Run
@@ -31,6 +31,7 @@ from agentclient.learn.training.evaluator import Evaluator
 from agentclient.learn.training.interrupts import Interrupts
 from agentclient.learn.training.progress import Display, Progress, offer_policy
 from agentclient.vector_env import OnFailure
+from envserver.policy.spaces import describe_inputs, describe_output
 
 log = logging.getLogger("agentclient")
 

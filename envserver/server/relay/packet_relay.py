@@ -8,7 +8,7 @@ from typing import Any
 
 from envserver.host.refusals import invalid
 from envserver.host.session import Session
-from envserver.link.turns import COMMAND, RESET, STEP, Answer
+from envserver.link.turns import COMMAND, RESET, SEQUENCE, STEP, Answer
 from envserver.server.relay.relay import Relay
 from envserver.server.relay.requests import Requests
 from envserver.wire import WireError
@@ -55,7 +55,7 @@ class PacketRelay(Relay):
         is_alone = not self._awaited
         match body:
             case [turn, first_ready, list(messages)] if (
-                turn in (STEP, RESET, COMMAND)
+                turn in (STEP, RESET, COMMAND, SEQUENCE)
                 and type(turn) is int
                 and len(messages) == len(self._session.workers)
                 and {*map(type, messages)} <= {bytes, type(None)}

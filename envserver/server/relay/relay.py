@@ -99,6 +99,7 @@ class Relay(abc.ABC):
                 result = self._read_result(worker, answer)
                 answers[worker] = [result.SerializeToString()]
                 has_rows = result.HasField("frame") and not result.HasField("reshaped")
+                has_rows |= bool(result.failure.tape)  # Those of the last step that was finished.
             if has_rows:
                 with_rows.append(worker)
         return answers, with_rows

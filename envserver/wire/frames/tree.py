@@ -36,6 +36,10 @@ class Leaf:
             value = value[key]
         return value
 
+    def stack(self, values: Iterable[Any]) -> Any:
+        """Its values as a batch, without a cast. Those of variable size make a tuple."""
+        return tuple(values) if self.dtype is None else np.array([*values])
+
 
 class Tree:
     """The leaves of a space, depth first. Works on one value and on a batch alike."""

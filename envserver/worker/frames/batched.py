@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from envserver.wire.frames.codecs import SCALAR_TYPES
+from envserver.wire.frames.tree import Leaf
+from envserver.worker import packing
 from envserver.worker.errors import RefusedError
 from envserver.worker.frames.frames import Frames, check_rows
 from envserver.worker.frames.side_messages import read_side
@@ -24,20 +26,44 @@ class BatchedFrames(Frames[Actions, Results]):
             if type(given) is not dict:
                 raise RefusedError("a side message's leaves must be a map")
         columns = []
-        for index, slot in enumerate(self._slots.actions):
+        for index, slot in enumerate(self.slots.actions):
             if slot is not None and index not in given:
                 column = slot.rows.copy() if rows is self._all_rows else slot.rows[rows]
                 columns.append(_as_given(column, tag) if (tag := slot.tags[rows[0]]) else column)
             elif _has_length(given.get(index), len(rows)):
                 columns.append(given[index])
             else:
-                name = self._actions.leaves[index].name("action")
+                name = self.actions.leaves[index].name("action")
                 raise RefusedError(f"{name} needs a value for each of {len(rows)} environments")
         return rows, columns
 
     def outcome_of(self, row: int) -> tuple[Any, Any, Any]:
-        _, _, rewards, terminated, truncated = self._slots
+        _, _, rewards, terminated, truncated = self.slots
         return rewards.rows.item(row), terminated.rows.item(row), truncated.rows.item(row)
+
+    def observed(self) -> list[Any]:
+        return [
+            slot.rows if slot else self._observed_without_slot(leaf)
+            for leaf, slot in zip(self.observations.leaves, self.slots.observations)  # noqa: B905
+        ]
+
+    def _observed_without_slot(self, leaf: Leaf) -> Sequence[Any]:
+        """A row that has none, as after a restart, ignores its next action."""
+        latest = self.latest
+        return tuple(
+            leaf.pick(latest[row][0]) if row in latest else leaf.space.sample()
+            for row in self._all_rows
+        )
+
+    def side_for(self, columns: list[Any]) -> bytes:
+        leaves = {}
+        for index, slot in enumerate(self.slots.actions):
+            column = columns[index]
+            if slot and column.dtype == slot.rows.dtype and column.shape == slot.rows.shape:
+                slot.rows[...], slot.tags[:] = column, bytes(len(column))
+            else:
+                leaves[index] = column
+        return packing.pack({"leaves": leaves}) if leaves else b""
 
 
 def _as_given(column: Any, tag: int) -> Any:

@@ -40,7 +40,7 @@ class Sb3Frames(VectorFrames):
     """SB3 casts nothing. So a reward has a tag, and what the frame would change goes beside it."""
 
     def write(self, rows: Sequence[int], results: Outcome) -> bytes:
-        tags = self._slots.rewards.tags
+        tags = self.slots.rewards.tags
         for row, transition in zip(rows, results[0]):  # noqa: B905
             if transition[1] is not NO_REWARD:  # A restart keeps the type that rewards have had.
                 tags[row] = _REWARD_TAGS.get(type(transition[1]), 0)

@@ -8,6 +8,7 @@ from typing import Any, Generic
 
 from gymnasium.spaces import Box
 
+from envserver.wire.frames.codecs import Transition
 from envserver.wire.frames.layout import Slots
 from envserver.wire.frames.tree import Tree
 from envserver.worker.errors import RefusedError
@@ -18,12 +19,13 @@ class Frames(abc.ABC, Generic[Actions, Results]):
     """A worker's rows of the session's frames."""
 
     def __init__(self, slots: Slots, observations: Tree, actions: Tree) -> None:
-        self._slots = slots
-        self._observations = observations
-        self._actions = actions
+        self.slots = slots
+        self.observations = observations
+        self.actions = actions
         self._all_rows = range(len(slots.rewards.rows))
         self.reward_space: Box | None = None  # Set where a vector's rewards may be arrays.
         self.may_tabulate = True  # The public protocol has no table for a single environment.
+        self.latest: dict[int, Transition] = {}  # By row, for a policy to act on.
 
     @abc.abstractmethod
     def read(self, side: bytes) -> tuple[Sequence[int], Actions]:
@@ -36,6 +38,18 @@ class Frames(abc.ABC, Generic[Actions, Results]):
     @abc.abstractmethod
     def outcome_of(self, row: int) -> tuple[Any, Any, Any]:
         """The reward and the two flags that were last written."""
+
+    def observed(self) -> list[Any]:
+        """A column of the latest observations for each leaf. They are good until the next step."""
+        raise RefusedError("workers cannot run a policy in a PettingZoo environment")
+
+    def side_for(self, columns: list[Any]) -> bytes:
+        """Takes a column of actions for each leaf, and returns what `read` then needs."""
+        raise NotImplementedError
+
+    def info_value(self, row: int, key: str) -> Any:
+        """From the row's latest info, or None."""
+        return self.latest[row][4].get(key) if row in self.latest else None
 
 
 def check_rows(rows: Any, all_rows: range) -> Sequence[int]:

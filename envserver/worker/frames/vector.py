@@ -44,12 +44,13 @@ class VectorFrames(BatchedFrames[Iterable[Any], Outcome]):
         if not side and self._read_in_core and (actions := self._read_in_core(self._all_rows)):
             return self._all_rows, actions
         rows, columns = self._read_columns(side)
-        if not self._actions.nested:
+        if not self.actions.nested:
             return rows, columns[0]
-        return rows, [self._actions.join(each[at] for each in columns) for at in range(len(rows))]
+        return rows, [self.actions.join(each[at] for each in columns) for at in range(len(rows))]
 
     def write(self, rows: Sequence[int], results: Outcome) -> bytes:
         transitions, finals = results
+        self.latest.update(zip(rows, transitions))  # noqa: B905
         has_infos = self._write_in_core and self._write_in_core(rows, transitions)
         if has_infos is False and not (finals or self._variable):
             return b""
@@ -73,7 +74,7 @@ class VectorFrames(BatchedFrames[Iterable[Any], Outcome]):
         """Returns the side message's entries for what has no slot."""
         observations, rewards, terminated, truncated, _ = zip(*transitions)  # noqa: B905
         side: dict[str, Any] = {}
-        tree, slots = self._observations, self._slots
+        tree, slots = self.observations, self.slots
         for index, slot in enumerate(slots.observations):
             if slot is not None:
                 leaf = tree.leaves[index]
@@ -93,7 +94,7 @@ class VectorFrames(BatchedFrames[Iterable[Any], Outcome]):
         if (space := self._space_of_arrays(rewards)) is not None:
             side["rewards"] = _vector_rewards(space, rows, rewards)
             rewards = side["rewards"].reshape(len(rows), -1).sum(1)  # For watchers.
-        _fill("reward", rows, rewards, self._slots.rewards.rows)
+        _fill("reward", rows, rewards, self.slots.rewards.rows)
 
     def _space_of_arrays(self, rewards: Sequence[Any]) -> Box | None:
         """None if these rewards are to travel as numbers."""

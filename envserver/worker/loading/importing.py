@@ -66,10 +66,10 @@ def find(spec: str) -> str | Callable[..., Any]:
     )
 
 
-def find_wrapper(wrapper: str) -> Callable[..., Any]:
-    source, _, name = wrapper.rpartition(":")
+def find_callable(spec: str, flag: str, usual_kind: str) -> Callable[..., Any]:
+    source, _, name = spec.rpartition(":")
     if not source:
-        raise RefusedError(f"--wrapper takes module:Class, but got {wrapper!r}")
+        raise RefusedError(f"{flag} takes module:{usual_kind}, but got {spec!r}")
     return _attribute(import_source(source), name, [])
 
 

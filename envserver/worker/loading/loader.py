@@ -22,7 +22,7 @@ from envserver.wire.program import Program, thaw
 from envserver.worker.errors import RefusedError
 from envserver.worker.groups.multi_agent import interface_of
 from envserver.worker.loading import presets
-from envserver.worker.loading.importing import adopt, find, find_wrapper, import_source, importing
+from envserver.worker.loading.importing import adopt, find, find_callable, import_source, importing
 from envserver.worker.loading.sharing import is_shareable
 
 EnvFns = dict[int, Callable[[], Any]]  # By their environments' indices.
@@ -109,9 +109,20 @@ class Loader:
         wrappers: list[tuple[str, Callable[[Any], Any]]] = []
         for position, (name, pairs) in enumerate(map(split_wrapper, self._offer.wrappers)):
             frozen = self._program.wrappers.get(str(position))
-            wrapper = thaw(frozen) if frozen else find_wrapper(name)
+            wrapper = thaw(frozen) if frozen else find_callable(name, "--wrapper", "Class")
             wrappers.append((name, functools.partial(wrapper, **parse_pairs(pairs))))
         return wrappers
+
+    def policies(self) -> dict[str, Callable[[Any], Any]]:
+        """By name, what makes each from a client's weights."""
+        found = {}
+        with importing(self._offer.spec):
+            for name, _, spec in (each.partition("=") for each in self._offer.policies):
+                frozen = self._program.policies.get(name)
+                found[name] = (
+                    thaw(frozen) if frozen else find_callable(spec, "--policy", "function")
+                )
+        return found
 
     def _check(self, env: Any, maker: str) -> None:
         plan = self._plan
