@@ -15,6 +15,7 @@ CORE = Extension(
     ],
     include_dirs=[np.get_include()],
     extra_compile_args=["-std=c++17", "-O2", "-g0", "-fvisibility=hidden", "-fopenmp-simd"],
+    extra_link_args=["-pthread"],
     optional=True,  # Without a compiler, the same design runs in Python.
 )
 

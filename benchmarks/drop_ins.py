@@ -14,6 +14,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from simulators import work
 from timing import PASSES, alternate, ratio, table
 
 from envserver.timing import seconds_per_step, stepper
@@ -37,12 +38,6 @@ class Paced(gymnasium.Wrapper):
     def reset(self, **options: Any) -> Any:
         work(self._resets)
         return super().reset(**options)
-
-
-def work(seconds: float) -> None:
-    end = time.thread_time() + seconds if seconds else 0
-    while end and time.thread_time() < end:
-        pass
 
 
 class Cameras(gymnasium.Env):

@@ -69,3 +69,26 @@ class Forking(gymnasium.Wrapper[Any, Any, Any, Any]):
         os.close(reading)
         os.close(writing)
         return seconds
+
+
+class Spiky(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Computes for 0.1 ms a step. A share of its steps takes 25 times that, or a reset longer."""
+
+    def __init__(self, share: float = 0, reset_steps: int = 0) -> None:
+        super().__init__(gymnasium.make("CartPole-v1"))
+        self._share, self._reset_steps, self._chance = share, reset_steps, np.random.default_rng()
+
+    def reset(self, **options: Any) -> Any:
+        work(1e-4 * self._reset_steps)
+        return super().reset(**options)
+
+    def step(self, action: Any) -> Any:
+        work(25e-4 if self._chance.random() < self._share else 1e-4)
+        return super().step(action)
+
+
+def work(seconds: float) -> None:
+    """Of this process's own time, however often it is put aside."""
+    end = time.thread_time() + seconds if seconds else 0
+    while end and time.thread_time() < end:
+        pass

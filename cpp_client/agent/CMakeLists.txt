@@ -16,10 +16,10 @@ target_link_libraries(agent_files PUBLIC data
                       PRIVATE nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ZLIB::ZLIB)
 
 set(core ${PROJECT_SOURCE_DIR}/../envserver/core)
-add_library(mlp_kernel STATIC ${core}/mlp_kernel.cc)
+add_library(mlp_kernel STATIC ${core}/mlp_kernel.cc ${core}/closed_form.cc)
 target_include_directories(mlp_kernel SYSTEM PUBLIC ${core})
 target_compile_options(mlp_kernel PUBLIC -fopenmp-simd -fno-math-errno)  # Or loops stay scalar.
 
 add_library(agent STATIC src/agent.cc src/encoders.cc src/heads.cc src/learner.cc src/policy.cc
-                         src/ppo.cc src/reinforce.cc src/rollout.cc src/closed_form.cc)
+                         src/ppo.cc src/reinforce.cc src/rollout.cc)
 target_link_libraries(agent PUBLIC agent_files PRIVATE libtorch mlp_kernel)

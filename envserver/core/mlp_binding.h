@@ -1,4 +1,4 @@
-// The compiled form of `NumpyMlp` in envserver/policy/mlp.py.
+// The compiled form of the `forward` of `NumpyMlp` in envserver/policy/mlp.py.
 #pragma once
 
 #include <numeric>
@@ -8,9 +8,16 @@
 
 namespace envserver::core {
 
+inline float* floats(PyArrayObject* array) { return static_cast<float*>(PyArray_DATA(array)); }
+
 class Mlp {
  public:
   static constexpr std::size_t kArguments = 2;  // each layer's weight and bias, and whether tanh
+
+  static Items arguments(PyObject* pair) {
+    require(Items(pair).size() == kArguments, "a network's layers and its activation");
+    return Items(pair);
+  }
 
   explicit Mlp(const Items& given) {
     std::size_t size = 0;
@@ -54,25 +61,11 @@ class Mlp {
     return outputs;
   }
 
-  Object backward(PyObject* given) {
-    const npy_intp count = static_cast<npy_intp>(rows_.size()), width = layers_.back().outputs;
-    const Object gradient = matrix(given, width);
-    require(count > 0 && PyArray_DIM(as_array(gradient), 0) == count, "a gradient for each sample");
-    const float* from = floats(as_array(gradient));
-    for (npy_intp sample = 0; sample < count; ++sample) {
-      for (npy_intp unit = 0; unit < width; ++unit) kernel_->output(sample, unit) = *from++;
-    }
-    std::fill(gradients_.begin(), gradients_.end(), 0.0F);
-    kernel_->backward();
-    const auto size = static_cast<npy_intp>(gradients_.size());
-    Object found(PyArray_SimpleNew(1, &size, NPY_FLOAT));
-    std::copy(gradients_.begin(), gradients_.end(), floats(as_array(found)));
-    return found;
-  }
+  MlpKernel& kernel() { return *kernel_; }
+  npy_intp inputs() const { return layers_.front().inputs; }
+  std::vector<float>& gradients() { return gradients_; }  // Of each weight and bias in turn.
 
  private:
-  static float* floats(PyArrayObject* array) { return static_cast<float*>(PyArray_DATA(array)); }
-
   // Contiguous, and of float32.
   static Object matrix(PyObject* given, npy_intp columns) {
     Object made(PyArray_FROMANY(given, NPY_FLOAT, 2, 2, NPY_ARRAY_IN_ARRAY | NPY_ARRAY_FORCECAST));

@@ -26,6 +26,7 @@ class MlpKernel {
   // unit and may be null.
   void forward(const float* features, const std::int64_t* rows, std::int64_t count,
                const float* dropout = nullptr);
+  std::int64_t width() const { return layers_.back().outputs; }
   float& output(std::int64_t sample, std::int64_t unit) {
     return units_.back()[unit * stride_ + sample];
   }

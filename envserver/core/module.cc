@@ -2,10 +2,13 @@
 #include "binding.h"
 // Python's header must come before all others.
 #include "action_rows.h"
+#include "actor.h"
+#include "closed_form.cc"  // So that the module is one translation unit.
+#include "closed_form_binding.h"
 #include "codecs.h"
 #include "info_table.h"
 #include "mlp_binding.h"
-#include "mlp_kernel.cc"  // So that the module is one translation unit.
+#include "mlp_kernel.cc"
 #include "result_reader.h"
 #include "row_writer.h"
 #include "turns_binding.h"
@@ -33,7 +36,9 @@ Object create_module() {
   ADD(TransitionCodec, METHOD(TransitionCodec, put), METHOD(TransitionCodec, get));
   ADD(TableCodec, METHOD(TableCodec, pack), METHOD(TableCodec, only_info));
   ADD(ResultReader, METHOD(ResultReader, read));
-  ADD(Mlp, METHOD(Mlp, forward), METHOD(Mlp, backward));
+  ADD(Mlp, METHOD(Mlp, forward));
+  ADD(RowActor, METHOD(RowActor, act));
+  ADD(PpoGradient, METHOD(PpoGradient, gradient));
   return module;
 }
 

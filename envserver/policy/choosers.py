@@ -83,8 +83,7 @@ class Gaussian(Chooser):
     def __init__(self, output: Output, spread: Floats) -> None:
         super().__init__(output)
         self._spread = spread
-        self._low = np.array([-np.inf if each is None else each for each in output.low])
-        self._high = np.array([np.inf if each is None else each for each in output.high])
+        self._low, self._high = output.bounds()
 
     def noise(self, count: int, generator: np.random.Generator) -> Floats:
         return generator.standard_normal((count, self._width), np.float32) * self._spread

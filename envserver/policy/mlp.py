@@ -16,10 +16,17 @@ Layers = list[tuple[Floats, Floats]]  # Each one's weight and bias, shaped as in
 _MOST_COMPILED_WEIGHTS = 64 * 128  # In one layer. For more, NumPy's BLAS is the quicker.
 
 
+def suits_the_core(layers: Layers) -> bool:
+    return bool(compiled) and is_small(layers)
+
+
+def is_small(layers: Layers) -> bool:
+    return all(weight.size <= _MOST_COMPILED_WEIGHTS for weight, _ in layers)
+
+
 def compiled_or_numpy(layers: Layers, tanh: bool) -> NumpyMlp:
-    """The result may be impossible to pickle."""
-    is_small = all(weight.size <= _MOST_COMPILED_WEIGHTS for weight, _ in layers)
-    kind: type[NumpyMlp] = compiled.Mlp if compiled and is_small else NumpyMlp
+    """For `forward` alone. The result may be impossible to pickle."""
+    kind: type[NumpyMlp] = compiled.Mlp if suits_the_core(layers) else NumpyMlp
     return kind(layers, tanh)
 
 
@@ -32,7 +39,7 @@ def row_by_row(layers: Layers, tanh: bool) -> Callable[[Floats, None], Floats]:
 
 
 class NumpyMlp:
-    """It keeps views of the weights. envserver/core/mlp_binding.h is its compiled form."""
+    """It keeps views of the weights. envserver/core/mlp_binding.h compiles its `forward`."""
 
     def __init__(self, layers: Layers, tanh: bool) -> None:
         self._layers = layers

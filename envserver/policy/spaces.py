@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 from gymnasium import Space, spaces
+from numpy.typing import NDArray
 
 from envserver.policy.errors import RunError
 from envserver.wire.frames.tree import Leaf, Tree
@@ -68,6 +69,10 @@ class Output:
     def width(self) -> int:
         """Of the actor's outputs."""
         return sum(self.counts) or math.prod(self.shape)
+
+    def bounds(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        low = np.array([-np.inf if each is None else each for each in self.low])
+        return low, np.array([np.inf if each is None else each for each in self.high])
 
 
 def describe_inputs(space: Space[Any]) -> list[Input]:

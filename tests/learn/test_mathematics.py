@@ -13,7 +13,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.logger import Logger
 from torch import distributions
 
-from agentclient.learn.algorithms.closed_form import ClosedForm, has_closed_form
+from agentclient.learn.algorithms.closed_form import closed_form, has_closed_form
 from agentclient.learn.algorithms.losses import clipped_loss, reinforce_loss
 from agentclient.learn.algorithms.optimizer import Adam
 from agentclient.learn.algorithms.ppo import Samples
@@ -22,6 +22,7 @@ from agentclient.learn.networks.heads import make_head
 from agentclient.learn.networks.moments import Moments
 from agentclient.learn.settings import Settings
 from agentclient.learn.training.loop import make_learner
+from envserver.link.kernel import kernel
 from envserver.policy.spaces import describe_output
 from tests.learn.tasks import Doors
 
@@ -175,7 +176,9 @@ def test_ppos_loss_and_gradients_are_sb3s_on_the_same_batch(task):
     ("hidden", "activation"),
     [([8, 5], "tanh"), ([8], "relu"), ([], "tanh"), ([99, 99], "tanh")],  # The last is NumPy's.
 )
-def test_the_closed_form_gives_autograds_gradient(hidden, activation, space, count):
+def test_the_closed_form_gives_autograds_gradient_on_any_cores(
+    hidden, activation, space, count, monkeypatch
+):
     settings = Settings(
         hidden=hidden, activation=activation, init="uniform", log_std=-0.3, entropy_coef=0.1
     ).model_copy(update={"device": "cpu"})
@@ -191,9 +194,14 @@ def test_the_closed_form_gives_autograds_gradient(hidden, activation, space, cou
     samples = Samples([observations], None, actions, old, estimates, returns)
     expected = torch.autograd.grad(learner.losses(samples, 0.2).total, list(policy.parameters()))
     assert has_closed_form(policy)
+    found = []
+    for cores in (1, 2):
+        monkeypatch.setattr(kernel, "usable_cpus", lambda cores=cores: cores)
+        gradient = closed_form(policy, settings, samples.columns(), 0.2).gradient
+        found += [gradient(np.arange(count)) for _ in range(20)]
+    assert len({each.tobytes() for each in found}) == 1
     torch.testing.assert_close(
-        torch.from_numpy(ClosedForm(policy, settings).gradient(samples.columns(), 0.2)),
-        torch.cat([each.flatten() for each in expected]),
+        torch.from_numpy(found[0]), torch.cat([each.flatten() for each in expected])
     )
 
 

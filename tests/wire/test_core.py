@@ -10,6 +10,7 @@ import sysconfig
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -18,7 +19,10 @@ from agentclient.stepping.info_batching import Part, batch_infos
 from agentclient.stepping.results import unpack_for_core
 from agentclient.transport.commands import SideReader
 from envserver.core import compiled
+from envserver.policy.actor import Actor
 from envserver.policy.mlp import NumpyMlp
+from envserver.policy.network import Network
+from envserver.policy.spaces import describe_inputs, describe_output
 from envserver.wire.encoding import values
 from envserver.wire.encoding.info_table import tabulate
 from envserver.wire.encoding.objects import CLIENT_PLAIN
@@ -139,14 +143,35 @@ def test_the_cores_mlp_gives_numpys_numbers(sizes, count, tanh):
 
     generator = np.random.default_rng(0)
     layers = [(normal(b, a) / a**0.5, normal(b)) for a, b in itertools.pairwise(sizes)]
-    features, gradient = normal(count, sizes[0]), normal(sizes[-1], count).T / count
+    features = normal(count, sizes[0])
     dropout = torch.from_numpy(normal(count, sum(sizes[1:-1])))
     found = [
-        (mlp.forward(features, dropout), mlp.forward(features, None), mlp.backward(gradient))
+        (mlp.forward(features, dropout), mlp.forward(features, None))
         for mlp in (compiled.Mlp(layers, tanh), NumpyMlp(layers, tanh))
     ]
     for ours, numpys in zip(*found, strict=True):
         np.testing.assert_allclose(ours, numpys, atol=2e-5, strict=True)
+
+
+@pytest.mark.parametrize("normalizes", [True, False])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("space", [spaces.Discrete(3), spaces.Box(-0.5, np.inf, (3, 1))])
+def test_the_cores_actor_gives_numpys_very_bytes(space, dtype, normalizes):
+    def normal(*shape):
+        return generator.standard_normal(shape, np.float32)
+
+    generator, output = np.random.default_rng(0), describe_output(space)
+    observations = generator.normal(0, 9, (11, 2, 2)).astype(dtype)
+    observations[3, 0, 0] = np.nan
+    normalization = (normal(4), normal(4)) if normalizes else None
+    layers = [(normal(5, 4), normal(5)), (normal(3, 5), normal(3))]
+    network = Network(layers, True, normalization, None if output.counts else normal(3), False)
+    actor = Actor(network, describe_inputs(spaces.Box(-1, 1, (2, 2), dtype)), output)
+    act = actor.in_core(observations, actions := np.zeros((11, *space.shape), space.dtype))
+    for noise in (None, normal(11, 3)):
+        expected, raw = actor.act([observations], noise, None)
+        np.testing.assert_array_equal(np.frombuffer(act(noise), raw.dtype), raw.ravel())
+        np.testing.assert_array_equal(actions, expected, strict=True)
 
 
 def test_the_cores_mlp_refuses_what_does_not_fit():
@@ -156,9 +181,12 @@ def test_the_cores_mlp_refuses_what_does_not_fit():
     mlp = compiled.Mlp([layer], True)
     with pytest.raises(TypeError, match="a column for each unit"):
         mlp.forward(np.ones((5, 4)), None)
-    mlp.forward(np.ones((5, 3)), None)
-    with pytest.raises(TypeError, match="a gradient for each sample"):
-        mlp.backward(np.ones((6, 2)))
+    actor, critic = ([layer], True), ([(layer[0][:1], layer[1][:1])], True)
+    columns = [np.ones((5, width), np.float32) for width in (3, 1, 1, 1, 1)]
+    with pytest.raises(TypeError, match="of the right size"):
+        compiled.PpoGradient(actor, critic, None, columns[::-1], (0.2, 1, 0), False)
+    with pytest.raises(TypeError, match="rows of the samples"):
+        compiled.PpoGradient(actor, critic, None, columns, (0.2, 1, 0), False).gradient([5])
 
 
 def rerun(tests, root=ROOT, **variables):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from agentclient.learn.algorithms.closed_form import ClosedForm, has_closed_form
+from agentclient.learn.algorithms.closed_form import closed_form, has_closed_form
 from agentclient.learn.algorithms.learner import Learner
 from agentclient.learn.algorithms.losses import clipped_loss
 from agentclient.learn.algorithms.returns import advantages
@@ -41,8 +42,8 @@ class Samples(NamedTuple):
         return Samples([take_rows(each, rows) for each in self.observations], *others)
 
     def columns(self) -> list[NDArray[Any]]:
-        """As `ClosedForm` takes them."""
-        return [each.numpy() for each in (self.observations[0], *self[2:6])]
+        """As `closed_form` takes them."""
+        return [each.float().contiguous().numpy() for each in (self.observations[0], *self[2:6])]
 
 
 class Losses(NamedTuple):
@@ -74,22 +75,21 @@ class Ppo(Learner):
         minibatches = math.ceil(count / settings.minibatch_size)
         orders = [torch.randperm(count, generator=self.generator) for _ in range(settings.epochs)]
         rows = [each for order in orders for each in order.tensor_split(minibatches)]
+        descend = self._descent(samples, clip_range)
         with np.errstate(all="ignore"):  # The caller tells of a divergence.
-            self._descend(samples, rows[:-1], clip_range)
+            for minibatch in rows[:-1]:
+                descend(minibatch)
             statistics = self._statistics(samples.pick(rows[-1]), clip_range)
-            self._descend(samples, rows[-1:], clip_range)
+            descend(rows[-1])
         return statistics
 
-    def _descend(self, samples: Samples, minibatches: list[Tensor], clip_range: float) -> None:
-        """Take a step for each minibatch."""
-        if has_closed_form(self.policy):
-            closed_form, columns = ClosedForm(self.policy, self.settings), samples.columns()
-            for rows in map(Tensor.numpy, minibatches):
-                some = [each.take(rows, 0) for each in columns]
-                self.optimizer.step(torch.from_numpy(closed_form.gradient(some, clip_range)))
-        else:
-            for picked in map(samples.pick, minibatches):
-                self.optimizer.descend(self.losses(picked, clip_range).total)
+    def _descent(self, samples: Samples, clip_range: float) -> Callable[[Tensor], None]:
+        """What takes one step, given a minibatch's rows."""
+        optimizer = self.optimizer
+        if not has_closed_form(self.policy):
+            return lambda rows: optimizer.descend(self.losses(samples.pick(rows), clip_range).total)
+        gradient = closed_form(self.policy, self.settings, samples.columns(), clip_range).gradient
+        return lambda rows: optimizer.step(torch.from_numpy(gradient(rows.numpy())))
 
     @torch.no_grad()
     def _statistics(self, samples: Samples, clip_range: float) -> dict[str, float]:

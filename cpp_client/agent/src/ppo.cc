@@ -9,6 +9,23 @@
 namespace agent {
 namespace {
 
+namespace core = envserver::core;
+
+float* floats(const Tensor& tensor) { return tensor.defined() ? tensor.data_ptr<float>() : nullptr; }
+
+// For two small MLPs on the CPU, and a Discrete or a Box of actions, without masks.
+void make_closed_form(Policy& policy, std::optional<core::ClosedForm>& into) {
+  const Architecture& architecture = policy.architecture;
+  const Tensor& log_std = policy.head.log_std;
+  if (!policy.actor_kernel || !policy.critic_kernel || architecture.dropout > 0 ||
+      architecture.action_mask || !(log_std.defined() || architecture.output.counts.size() == 1)) {
+    return;
+  }
+  into.emplace(*policy.actor_kernel, *policy.critic_kernel, floats(log_std),
+               log_std.defined() ? floats(log_std.grad()) : nullptr,
+               std::thread::hardware_concurrency() > 1);
+}
+
 constexpr std::int64_t kImagesAtOnce = 256;
 
 // Of every observation. Only those that nobody acted on still need the CNN.
@@ -58,16 +75,19 @@ Update Learner::ppo(const Rollout& rollout, const std::vector<Transition>& trans
   const double clip_range = settings_.clip_range * (settings_.anneal_clip_range ? remaining : 1);
   const std::int64_t count = std::ssize(transitions),
                      minibatches = (count - 1) / settings_.minibatch_size + 1;
-  const bool closed_form = has_closed_form(policy_) && !chosen.epsilons.defined();
-  const Samples samples{observations[0], chosen.actions, old_log_probs, estimates, returns};
-  Losses losses;  // The last minibatch's are reported.
+  std::optional<core::ClosedForm> closed_form;
+  if (!chosen.epsilons.defined()) make_closed_form(policy_, closed_form);
+  core::Losses losses;  // The last minibatch's are reported.
   Tensor policy_loss, value_loss;
   for (std::int64_t epoch = 0; epoch < settings_.epochs; ++epoch) {
     for (const Tensor& rows :
          at::randperm(count, generator_, at::kLong).to(policy_.device).tensor_split(minibatches)) {
       if (closed_form) {
-        const std::span some(rows.data_ptr<std::int64_t>(), rows.numel());
-        losses = find_gradients(policy_, settings_, samples, some, clip_range);
+        losses = closed_form->add_gradients(
+            {floats(observations[0]), floats(chosen.actions), floats(old_log_probs),
+             floats(estimates), floats(returns)},
+            rows.data_ptr<std::int64_t>(), rows.numel(),
+            {clip_range, settings_.value_coef, settings_.entropy_coef});
         step();
         continue;
       }

@@ -11,16 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from envserver.policy.choosers import Chooser, make_chooser, noise_stream
+from envserver.policy.actor import Actor
 from envserver.policy.errors import RunError
-from envserver.policy.mlp import Floats, row_by_row
 from envserver.policy.network import read_network
-from envserver.policy.observations import leaves_to_arrays, normalizer
 from envserver.policy.spaces import describe_inputs, describe_output
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.frames.tapes import put_rows, spans_of
 from envserver.wire.frames.tree import Leaf
-from envserver.wire.plan import Plan
+from envserver.wire.plan import Kind, Plan
 from envserver.worker import packing
 from envserver.worker.commands import Commands
 from envserver.worker.errors import RefusedError
@@ -29,8 +27,6 @@ from envserver.worker.sequences.masks import GroupMasks
 
 # Once it is in the frame: the side message that goes with it, and its choice for the tape.
 Action = tuple[bytes, bytes]
-
-_NOISE_STEPS = 128  # Drawn at a time.
 
 
 def actions_for(
@@ -62,38 +58,35 @@ def _given(request: pb.Sequence, first: int, frames: Frames[Any, Any]) -> Iterat
 def _of_network(
     request: pb.Sequence, first: int, plan: Plan, commands: Commands
 ) -> Iterator[Action]:
-    frames, count = commands.frames, plan.num_envs
+    frames = commands.frames
     inputs = describe_inputs(frames.observations.space)
     output = describe_output(frames.actions.space)
     network = read_network(packing.unpack(request.network), inputs, output)
-    normalize, forward = normalizer(network.normalization), row_by_row(*network[:2])
-    chooser = make_chooser(output, network.spread)
+    actor, seed = Actor(network, inputs, output), request.seed if request.HasField("seed") else None
+    noises = itertools.islice(actor.noise(seed, _envs(plan)), first, None)
+    # A single environment's observation is not in the frame if it differs from its space.
+    if plan.kind is not Kind.SINGLE and (slot := frames.slots.actions[0]):
+        slot.tags[:] = bytes(plan.num_envs)
+        if act := actor.in_core(frames.observed()[0], slot.rows):
+            yield from zip(itertools.repeat(b""), map(act, noises))
     masks = GroupMasks(plan, commands, inputs, output) if network.uses_masks else None
-    for noise in itertools.islice(_noise(request, plan, chooser), first, None):
+    for noise in noises:
         leaves = frames.observed()
         allowed = masks.now(leaves) if masks else None
-        outputs = forward(normalize(leaves_to_arrays(inputs, leaves, count)[0]), None)
-        raw = chooser.choose(outputs, noise, allowed)
+        actions, raw = actor.act(leaves, noise, allowed)
         choice = raw.tobytes() if allowed is None else raw.tobytes() + allowed.tobytes()
-        yield frames.side_for([chooser.for_env(raw)]), choice
+        yield frames.side_for([actions]), choice
 
 
-def _noise(request: pb.Sequence, plan: Plan, chooser: Chooser) -> Iterator[Floats | None]:
-    """For each step in turn."""
-    if not request.HasField("seed"):
-        return itertools.repeat(None)
-    streams = [noise_stream(request.seed, plan.first_env + row) for row in range(plan.num_envs)]
-    return itertools.chain.from_iterable(
-        np.stack([chooser.noise(_NOISE_STEPS, stream) for stream in streams], 1)
-        for _ in itertools.count()
-    )
+def _envs(plan: Plan) -> range:
+    return range(plan.first_env, plan.first_env + plan.num_envs)
 
 
 def _of_function(
     request: pb.Sequence, first: int, plan: Plan, commands: Commands
 ) -> Iterator[Action]:
     """It gets batches of one, so that no result can depend on which others share the worker."""
-    frames, envs = commands.frames, range(plan.first_env, plan.first_env + plan.num_envs)
+    frames, envs = commands.frames, _envs(plan)
     observations, actions = frames.observations, frames.actions
     policy = _find_function(request, commands)
     extras: list[dict[str, Any]] = [{} for _ in envs]
