@@ -28,8 +28,8 @@ class RowActor {
     require((has_floats || observations_.type() == NPY_DOUBLE) &&
                 observations_.row_size() == inputs_ * (has_floats ? 4 : 8),
             "a float for each input");
-    require(actions_.count() == count_ &&
-                (is_discrete_ || (actions_.type() == NPY_FLOAT && actions_.row_size() == 4 * width_)),
+    require(actions_.count() == count_ && (is_discrete_ || (actions_.type() == NPY_FLOAT &&
+                                                            actions_.row_size() == 4 * width_)),
             "an action for each row");
     const Items numbers(given[3]);
     require(numbers.size() == 5, "five arrays");

@@ -119,10 +119,10 @@ double ClosedForm::add_actors(const Minibatch& minibatch) {
   double loss = 0;
   minibatch.pass_through(actor_, [&](std::int64_t at, std::int64_t place) {
     const std::int64_t row = minibatch.rows[place];
-    const Sample sample{samples.old_log_probs[row],
-                        static_cast<float>(advantages[place] * minibatch.share),
-                        static_cast<float>(minibatch.objective.clip_range),
-                        static_cast<float>(minibatch.objective.entropy_coef * minibatch.share), loss};
+    const Sample sample{
+        samples.old_log_probs[row], static_cast<float>(advantages[place] * minibatch.share),
+        static_cast<float>(minibatch.objective.clip_range),
+        static_cast<float>(minibatch.objective.entropy_coef * minibatch.share), loss};
     for (std::int64_t unit = 0; unit < width; ++unit) outputs[unit] = actor_.output(at, unit);
     if (log_std_) {
       sample.gaussian(outputs, samples.actions + row * width, log_std_, inverse_std, of_log_std_);

@@ -23,7 +23,14 @@
 namespace envserver::link {
 
 // Odd turns are the worker's, and even ones the driver's.
-enum Turn : std::uint8_t { kDone = 0, kStep = 1, kResult = 2, kReset = 3, kCommand = 5, kSequence = 17 };
+enum Turn : std::uint8_t {
+  kDone = 0,
+  kStep = 1,
+  kResult = 2,
+  kReset = 3,
+  kCommand = 5,
+  kSequence = 17
+};
 
 // What to wait for, in place of one worker.
 inline constexpr std::ptrdiff_t kAll = -1, kAny = -2;
