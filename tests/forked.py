@@ -16,6 +16,8 @@ _CONTEXT.set_forkserver_preload(
     [
         *("torch.utils.tensorboard", "matplotlib.figure", "matplotlib.backends.backend_agg"),
         "agentclient.cli.learning",
+        "agentclient.cli.training",
+        "agentclient.learn.training.lifecycle",
     ]
 )
 

@@ -16,7 +16,7 @@ from envserver.text.escaping import innermost_place, printable
 
 # Each is a function of its own name in its module, which is imported only when it is wanted.
 _COMMANDS = {
-    "train": ("agentclient.cli.learning", "train a policy with PPO or REINFORCE"),
+    "train": ("agentclient.cli.training", "train a policy with PPO or REINFORCE"),
     "eval": ("agentclient.cli.learning", "evaluate, film or record a trained policy"),
     "export": ("agentclient.cli.learning", "write a trained policy as an ONNX model"),
     "plot": ("agentclient.cli.learning", "draw the learning curves of one run or several"),

@@ -6,11 +6,10 @@ import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agentclient.errors import RefusedError
-from agentclient.learn.training.lifecycle import run_training
-from agentclient.learn.training.loop import Callback
+from agentclient.learn.training.starting import start_training
 from agentclient.servers.addresses import Addresses
 from agentclient.servers.launching import PathLike, make_source, require_literals
 from agentclient.servers.programs import Maker, is_literal, pack_program
@@ -20,6 +19,9 @@ from agentclient.transport.served_session import DEFAULT_TIMEOUT, Transport
 from agentclient.vector_env import DEFAULT_MAX_RESTARTS, OnFailure
 from envserver.text.pairs import join_wrapper
 from envserver.wire import envserver_pb2 as pb
+
+if TYPE_CHECKING:
+    from agentclient.learn.training.loop import Callback
 
 
 def train(
@@ -95,7 +97,7 @@ def train(
     else:
         require_literals(kwargs)
     paths = [None if each is None else Path(each) for each in (config, out, resume)]
-    return run_training(
+    return start_training(
         request, settings, paths[0], paths[1], paths[2], callback, verbose, on_failure
     )
 

@@ -20,13 +20,13 @@ from agentclient.learn.runs.config import Config, can_be_typed, format_config, r
 from agentclient.learn.runs.curves import EventWriter, draw_curve
 from agentclient.learn.runs.storage import FORMAT, Stored, read_stored, restore_checkpoint
 from agentclient.learn.runs.tracebacks import Tracebacks
-from agentclient.learn.settings import Settings, resolve, validate
+from agentclient.learn.settings import Settings, resolve
 from agentclient.learn.training.evaluator import Evaluator
 from agentclient.learn.training.interrupts import Interrupts
 from agentclient.learn.training.loop import Callback, TrainingLoop, env_seed, make_learner
 from agentclient.learn.training.progress import Display
 from agentclient.servers.launching import source_flags
-from agentclient.target import Request, find_target
+from agentclient.target import Request, Target, find_target
 from agentclient.vector_env import OnFailure
 from envserver.policy.spaces import describe_inputs, describe_output
 from envserver.text.escaping import one_line
@@ -40,18 +40,20 @@ Say = Callable[[str], None]
 
 def run_training(
     request: Request,
+    target: Target | None,
     chosen: dict[str, Any],
     config_file: Path | None,
     out: Path | None,
     resume: Path | None,
     callback: Callback | None,
     verbose: bool,
-    on_failure: OnFailure = "restart",
+    on_failure: OnFailure,
 ) -> dict[str, Any]:
+    """`target` is given if it has been found already."""
     say: Say = (lambda line: print(line, flush=True)) if verbose else lambda _: None
     with contextlib.ExitStack() as stack:
         config, checkpoint = _read_choices(chosen, config_file, out, resume, stack)
-        target = stack.enter_context(find_target(request, config))
+        target = target or stack.enter_context(find_target(request, config))
         if mismatch := config.mismatch(target.environment):
             if resume:
                 raise RunError(f"cannot resume in another environment: {mismatch}")
@@ -196,7 +198,6 @@ def _read_choices(
     stack: contextlib.ExitStack,
 ) -> tuple[Config, Stored | None]:
     """Find every mistake that can be found before a server starts. Claim a run to resume."""
-    validate(Settings, chosen, "the settings")
     if resume is None:
         if out:
             directory.check_unused(out)
