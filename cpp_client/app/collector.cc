@@ -75,7 +75,18 @@ std::vector<Episode> Collector::collect() {
 }
 
 void Collector::steps_each(std::int64_t count) {
+  if (const Value network = rolls_out ? agent_.network() : Value(); !network.is_null())
+    return roll_out(network, count);
   while (count-- > 0) note(envs_.step(act(all_)));
+}
+
+void Collector::roll_out(const Value& network, std::int64_t count) {
+  if (stop_requested) throw Interrupted();
+  const auto [taken, choices] = envs_.rollout(network, static_cast<int>(count), agent_.draw_seed());
+  for (std::size_t at = 0; at < taken.size(); ++at) {
+    agent_.act(all_, choices[at].actions, choices[at].masks);
+    note(taken[at]);
+  }
 }
 
 // It waits for the last answers, so that every action in a rollout is the present policy's.

@@ -1,4 +1,4 @@
-// Lets an agent act in a vector of environments, in lock-step or first-ready.
+// Lets an agent act in a vector of environments, in lock-step, first-ready or in the workers.
 #pragma once
 
 #include <vector>
@@ -22,6 +22,7 @@ class Collector {
   void restart();
 
   std::int64_t steps;
+  bool rolls_out = false;  // Whether the workers act, where they can.
 
  private:
   Collector(agentclient::VectorEnv& envs, agent::Agent& agent, const agentclient::Step& reset,
@@ -29,6 +30,7 @@ class Collector {
 
   void start(const agentclient::Step& reset);
   void steps_each(std::int64_t count);
+  void roll_out(const agentclient::Value& network, std::int64_t count);
   void first_ready(std::int64_t total);
   void episodes(std::int64_t limit);
 

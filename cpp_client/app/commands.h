@@ -24,6 +24,7 @@ struct TrainFlags {
   Value::Map settings;
   std::string config, out, resume;
   std::string on_failure = "restart";
+  bool rollouts = false;
 };
 
 struct EvalFlags {

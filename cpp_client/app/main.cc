@@ -143,6 +143,8 @@ int run(int argc, char** argv) {
                   "of one environment, in a row with no episode completed")
       ->check(CLI::NonNegativeNumber)
       ->capture_default_str();
+  train_command.add_flag("--rollouts", training.rollouts,
+                         "let the workers act: for lock-step PPO without images or dropout");
   auto* config = train_command.add_option("--config", training.config, "settings as TOML");
   auto* out = train_command.add_option("--out", training.out,
                                        "the run directory (default: a new one in runs/)");

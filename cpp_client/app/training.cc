@@ -89,7 +89,7 @@ struct Training {
   Run& run;
   Evaluator& evaluator;
   Tracebacks& tracebacks;
-  bool restarts;
+  bool restarts, rollouts;
 
   // Returns why it stopped.
   std::string loop(agentclient::VectorEnv& envs) {
@@ -98,6 +98,7 @@ struct Training {
     agent::Counters& now = run.counters;
     if (now.steps >= settings.steps) return run.reopen(), "steps";
     Collector collector(envs, agent, env_seed(settings.seed, 1 + now.steps), now.steps);
+    collector.rolls_out = rollouts;
     auto counted_until = Clock::now();
     for (double shown_at = -kLineSeconds, saved_at = now.seconds;;) {
       const std::int64_t before = now.steps;
@@ -243,7 +244,7 @@ void train(Target target, const TrainFlags& flags) {
     spdlog::warn("{}; restarting its worker{}", error.what(), tracebacks.keep(error));
     ++run.counters.restarts;
   };
-  Training training{agent, run, evaluator, tracebacks, options.restart_on_failure};
+  Training training{agent, run, evaluator, tracebacks, options.restart_on_failure, flags.rollouts};
   try {
     const std::string stopped_by = training.train(envs);
     fmt::print("Trained for {} steps in {:.1f} s{}\n", run.counters.steps, run.counters.seconds,

@@ -24,8 +24,8 @@ target_link_libraries(protocol PUBLIC gRPC::grpc++ protobuf::libprotobuf)
 set(client_sources
     src/actions.cc src/addresses.cc src/connection.cc src/cpus.cc src/driver.cc src/fleet.cc
     src/grpc_call.cc src/layout.cc src/packets.cc src/placement.cc src/recovery.cc src/results.cc
-    src/session.cc src/shared_link.cc src/snapshot.cc src/step_socket.cc src/stream.cc src/tcp.cc
-    src/tls.cc src/values.cc src/vector_env.cc src/waiting.cc)
+    src/sequences.cc src/session.cc src/shared_link.cc src/snapshot.cc src/step_socket.cc
+    src/stream.cc src/tapes.cc src/tcp.cc src/tls.cc src/values.cc src/vector_env.cc src/waiting.cc)
 set(client_definitions MSGPACK_NO_BOOST AGENTCLIENT_VERSION="${PROJECT_VERSION}")
 # The link has one source, which envserver's Python extension compiles too.
 set(core ${PROJECT_SOURCE_DIR}/../envserver/core)
@@ -49,7 +49,7 @@ if(AGENTCLIENT_TESTS)
   add_executable(client_tests EXCLUDE_FROM_ALL ${data_sources} ${client_sources}
                  tests/bad_server_test.cc tests/cpus_test.cc tests/odd_envs_test.cc
                  tests/session_test.cc tests/snapshot_test.cc tests/spinner_test.cc
-                 tests/step_socket_test.cc tests/values_test.cc)
+                 tests/sequence_test.cc tests/step_socket_test.cc tests/values_test.cc)
   target_include_directories(client_tests PRIVATE include src)
   target_include_directories(client_tests SYSTEM PRIVATE ${MSGPACK_INCLUDE_DIR} ${core})
   target_compile_definitions(client_tests PRIVATE ${client_definitions} _GLIBCXX_ASSERTIONS)

@@ -114,6 +114,13 @@ def test_ppo_learns_with_each_encoder_and_head(quizzes, tmp_path, observe, act):
     assert train(quizzes, tmp_path / "run", *flags)["evaluation"]["min_return"] > 0.9
 
 
+@pytest.mark.parametrize(("observe", "act"), QUIZZES)
+def test_ppo_learns_by_rollouts_where_the_workers_can_act(quizzes, tmp_path, observe, act):
+    (tmp_path / "quiz.toml").write_text(tomlkit.dumps(quiz_settings(observe, act)))
+    flags = ["--env", f"{observe}-{act}", "--config", tmp_path / "quiz.toml", "--rollouts"]
+    assert train(quizzes, tmp_path / "run", *flags)["evaluation"]["min_return"] > 0.9
+
+
 @pytest.mark.parametrize("mode", ["--first-ready", "--no-first-ready"])
 def test_reinforce_learns(quizzes, tmp_path, mode):
     flags = ["--env", "discrete-multi_discrete", "--algo", "reinforce", "--steps", 1500, mode]

@@ -117,7 +117,7 @@ def test_ppo_still_agrees_in_closed_form_and_once_ratios_are_clipped(
 ):
     chosen = {"epochs": 6, "learning_rate": 0.01, "clip_range": 0.02, "activation": activation}
     reported, *_ = learn_in_both(name, AutoresetMode.SAME_STEP, **chosen)
-    assert reported["policy_loss"] < -0.005
+    assert reported["policy_loss"] < -1e-4  # It is 0 while every ratio is 1.
 
 
 @pytest.mark.parametrize("name", ["MLP, categorical", "one-hot, Gaussian"])

@@ -178,9 +178,15 @@ Array Agent::act(std::span<const int> envs, std::span<const float> given, const 
   Parts& parts = *parts_;
   if (architecture().action_mask == masks.empty())
     throw RunError("acting takes action masks if, and only if, the setting action_mask is on");
+  if (!given.empty() && std::ssize(given) != std::ssize(envs) * parts.policy.head.elements())
+    throw std::invalid_argument("too few or too many actions were given");
   const c10::InferenceMode inference;
   const Tensor dropout = parts.policy.dropout_masks(std::ssize(envs), parts.generator);
   const std::vector<std::int64_t> rows = parts.rollout.latest_rows(envs);
+  if (!given.empty() && !parts.policy.has_images() && masks.empty()) {
+    parts.rollout.add_actions(envs, given, dropout, parts.epsilon, masks);
+    return parts.policy.head.for_env(given);
+  }
   const Tensor features =
       parts.policy.features(parts.policy.prepare(parts.rollout.observations.gather(rows)));
   std::vector<float> actions =
@@ -195,13 +201,15 @@ Array Agent::act(std::span<const int> envs, std::span<const float> given, const 
       actions[i] = static_cast<float>(parts.explorer() % counts[i % counts.size()]);
     }
   }
-  if (!given.empty()) {
-    if (given.size() != actions.size())
-      throw std::invalid_argument("too few or too many actions were given");
-    actions.assign(given.begin(), given.end());
-  }
+  if (!given.empty()) actions.assign(given.begin(), given.end());
   parts.rollout.add_actions(envs, actions, dropout, parts.epsilon, masks);
   return parts.policy.head.for_env(actions);
+}
+
+Value Agent::network() const { return parts_->policy.network(); }
+
+std::uint64_t Agent::draw_seed() {
+  return at::randint(std::int64_t{1} << 62, {}, parts_->generator, at::kLong).item<std::int64_t>();
 }
 
 void Agent::record(int env, double reward, bool terminated, bool truncated,

@@ -231,6 +231,21 @@ std::vector<float> Policy::infer_values(const Tensor& features) {
   return critic_kernel ? infer(*critic_kernel, 1, features, {}) : to_vector(values(features));
 }
 
+Value Policy::network() const {
+  if (has_images() || architecture.dropout > 0) return {};
+  const auto array = [](const Tensor& tensor) {
+    return Array::of(to_vector(tensor), tensor.sizes().vec());
+  };
+  Value::List layers;
+  for (const auto& [weight, bias] : actor)
+    layers.emplace_back(Value::List{array(weight), array(bias)});
+  const Value normalization = Value::List{Array::of(mean_), Array::of(inverse_std_)};
+  return Value::List{layers, architecture.activation == "tanh",
+                     architecture.normalize_observations ? normalization : Value(),
+                     head.log_std.defined() ? Array::of(head.spread) : Value(),
+                     architecture.action_mask};
+}
+
 // A sum is finite only if all its terms are.
 bool Policy::is_finite() const {
   return std::ranges::all_of(state, [](const auto& entry) {

@@ -35,6 +35,8 @@ class Policy {
   std::vector<float> infer_values(const Tensor& features);
   // Views of a vector that is laid out as `weights`, by the parameters' names.
   std::map<std::string, Tensor> split(const Tensor& vector) const;
+  // As envserver/policy/network.py reads it, or null if workers cannot act by it.
+  Value network() const;
   bool has_images() const { return !images_.empty(); }
   bool is_finite() const;
   // Drawn when acting and kept, so that the update sees the very network that acted. On the CPU.

@@ -11,7 +11,9 @@ namespace {
 
 namespace core = envserver::core;
 
-float* floats(const Tensor& tensor) { return tensor.defined() ? tensor.data_ptr<float>() : nullptr; }
+float* floats(const Tensor& tensor) {
+  return tensor.defined() ? tensor.data_ptr<float>() : nullptr;
+}
 
 // For two small MLPs on the CPU, and a Discrete or a Box of actions, without masks.
 void make_closed_form(Policy& policy, std::optional<core::ClosedForm>& into) {
@@ -83,11 +85,11 @@ Update Learner::ppo(const Rollout& rollout, const std::vector<Transition>& trans
     for (const Tensor& rows :
          at::randperm(count, generator_, at::kLong).to(policy_.device).tensor_split(minibatches)) {
       if (closed_form) {
-        losses = closed_form->add_gradients(
-            {floats(observations[0]), floats(chosen.actions), floats(old_log_probs),
-             floats(estimates), floats(returns)},
-            rows.data_ptr<std::int64_t>(), rows.numel(),
-            {clip_range, settings_.value_coef, settings_.entropy_coef});
+        losses =
+            closed_form->add_gradients({floats(observations[0]), floats(chosen.actions),
+                                        floats(old_log_probs), floats(estimates), floats(returns)},
+                                       rows.data_ptr<std::int64_t>(), rows.numel(),
+                                       {clip_range, settings_.value_coef, settings_.entropy_coef});
         step();
         continue;
       }

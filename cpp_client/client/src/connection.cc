@@ -194,7 +194,8 @@ std::exception_ptr Connection::explain(const grpc::Status& status, bool connecte
 
 void throw_failure(const pb::Failure& failure) {
   const std::string cause = printable(failure.message());
-  if (failure.kind() == pb::Failure::REFUSED) throw RefusedError(cause);
+  const auto step = failure.has_step() ? std::optional(int(failure.step())) : std::nullopt;
+  if (failure.kind() == pb::Failure::REFUSED) throw at_step(RefusedError(cause), step);
   // With a traceback, it is a property that has raised an AttributeError of its own.
   if (failure.kind() == pb::Failure::NO_ATTRIBUTE && failure.traceback().empty())
     throw NoAttributeError(cause);
@@ -203,7 +204,7 @@ void throw_failure(const pb::Failure& failure) {
                                                                : EnvError::Kind::kRaised;
   const auto index =
       failure.has_env_index() ? std::optional(static_cast<int>(failure.env_index())) : std::nullopt;
-  throw EnvError(kind, cause, index, printable(failure.traceback(), true));
+  throw at_step(EnvError(kind, cause, index, printable(failure.traceback(), true)), step);
 }
 
 }  // namespace agentclient

@@ -53,6 +53,12 @@ void require_spare_descriptors();
 // Throws RefusedError, whose message begins with `where`, if it is not HOST:PORT.
 std::string host_of(const std::string& address, const std::string& where = {});
 
+template <class Error>
+Error at_step(Error error, std::optional<int> step) {
+  error.step = step;
+  return error;
+}
+
 // Throws the RemoteError that a Failure stands for.
 [[noreturn]] void throw_failure(const pb::Failure& failure);
 

@@ -231,7 +231,7 @@ void VectorEnv::Driver::post(std::vector<Order> orders, bool first_ready) {
   fleet.flush(first_ready);
 }
 
-// A reset or a command, once its workers are idle. Their steps stay to be received.
+// Any order but a step, once its workers are idle. Their steps stay to be received.
 void VectorEnv::Driver::run(std::vector<Order> orders, const OnValues& on_values) {
   std::vector<Worker*> workers(orders.size());
   std::ranges::transform(orders, workers.begin(), [](Order& each) { return each.share.worker; });
@@ -256,11 +256,13 @@ void VectorEnv::Driver::finish(const std::vector<Worker*>& workers, const OnValu
 // Waits for the worker's present order, and posts its next one.
 void VectorEnv::Driver::collect(Worker& worker, const OnValues& on_values) {
   std::deque<Order>& orders = orders_of(worker);
-  const Order& order = orders.front();
+  Order& order = orders.front();
   std::string message;
   try {
     message = answer(worker, order);
   } catch (const RemoteError& error) {
+    if (order.tapes && (error.step > 0 || !dynamic_cast<const RefusedError*>(&error)))
+      order.tapes->has_moved = true;
     const auto* own = dynamic_cast<const EnvError*>(&error);
     if (order.turn == core::kCommand && own && own->kind == EnvError::Kind::kRaised) {
       const auto& envs = order.share.envs;
@@ -279,6 +281,8 @@ void VectorEnv::Driver::collect(Worker& worker, const OnValues& on_values) {
     if (values.list().size() != order.share.envs.size())
       throw std::invalid_argument("it answered for another number of environments");
     on_values(order.share, values.list());
+  } else if (order.tapes) {
+    take_tape(worker, order, message);
   } else {
     results_.gather(*worker.session, order.share.envs, message);
     for (const int env : order.share.envs) {
@@ -293,12 +297,16 @@ void VectorEnv::Driver::collect(Worker& worker, const OnValues& on_values) {
 }
 
 // A failed command replaces only a lost server.
-std::string VectorEnv::Driver::answer(Worker& worker, const Order& order) {
+std::string VectorEnv::Driver::answer(Worker& worker, Order& order) {
   while (true) {
     try {
       return worker.finish(warn_);
     } catch (const EnvError&) {
       if (!restarts_ || order.turn == core::kCommand) throw;
+      if (order.tapes && !worker.salvaged.empty()) {
+        take_tape(worker, order, std::exchange(worker.salvaged, {}));
+        order.message = order.tapes->message(fleet.number_of(worker));
+      }
       recovery.replace(fleet, results_, worker, std::current_exception());
     } catch (const ServerUnavailableError&) {
       if (!restarts_) throw;

@@ -11,6 +11,7 @@
 #include "fleet.h"
 #include "recovery.h"
 #include "results.h"
+#include "tapes.h"
 
 namespace agentclient {
 
@@ -45,6 +46,8 @@ class VectorEnv::Driver {
   }
 
   Step step(const Columns& actions);
+  std::vector<Step> step_many(const std::vector<Columns>& actions, Observations observations);
+  Rollout rollout(const Value& network, int steps, std::optional<std::uint64_t> seed);
   void send(const Columns& actions, const std::vector<int>& env_ids, bool first_ready);
   Step receive(int min_envs);
   Step reset(std::optional<std::int64_t> seed, const Value& options,
@@ -70,6 +73,7 @@ class VectorEnv::Driver {
     core::Turn turn;
     Share share;
     std::string message;
+    Tapes* tapes = nullptr;  // Of a sequence.
   };
   // Hears of a command's values for one share. If an environment raises, only those before it do.
   using OnValues = std::function<void(const Share&, const Value::List&)>;
@@ -92,8 +96,12 @@ class VectorEnv::Driver {
   void run(std::vector<Order> orders, const OnValues& on_values = {});
   void finish(const std::vector<Worker*>& workers, const OnValues& on_values = {});
   void collect(Worker& worker, const OnValues& on_values = {});
-  std::string answer(Worker& worker, const Order& order);
+  std::string answer(Worker& worker, Order& order);
   Step take(std::vector<int> envs);
+
+  Tapes plan_sequence(pb::Sequence request, std::int64_t steps);
+  std::vector<Step> run_sequence(Tapes& tapes);
+  void take_tape(const Worker& worker, const Order& order, std::string_view tape);
 
   bool restarts_, autoresets_, broken_ = false;
   std::vector<Leaf> action_leaves_;

@@ -41,9 +41,9 @@ EnvError Recovery::reopen(Fleet& fleet, Worker& worker, const std::exception_ptr
   try {
     std::rethrow_exception(failure);
   } catch (const EnvError& own) {
-    if (!count(worker, own.env_index))
-      throw EnvError(own.kind, own.what() + giving_up(), own.env_index, own.traceback);
-    return own;
+    if (count(worker, own.env_index)) return own;
+    throw at_step(EnvError(own.kind, own.what() + giving_up(), own.env_index, own.traceback),
+                  own.step);
   } catch (const MovedError&) {  // It has one already, through no fault of its own.
   } catch (const ServerUnavailableError& loss) {
     if (!count(worker, {})) throw ServerUnavailableError(loss.what() + giving_up());

@@ -25,13 +25,18 @@ class RelayedLink : public Link {
   void post(std::uint32_t worker, core::Turn turn, std::string_view message) override {
     posted_[worker] = message;
     turn_ = turn;
+    pb::Sequence sequence;  // The server holds each of its steps to the timeout.
+    if (turn == core::kSequence && sequence.ParseFromString(*posted_[worker]))
+      steps_ = sequence.steps();
   }
 
   void flush(bool first_ready) override {
     if (turn_ == core::kDone) return;
+    const Deadline own = deadline_in(timeout_ * std::exchange(steps_, 1));
+    const bool awaits_others = std::ranges::count(packets_.awaited, true) > 0;
+    deadline_ = awaits_others ? std::max(deadline_, own) : own;
     Packet packet = packets_.write(std::exchange(turn_, core::kDone), first_ready, posted_);
     std::ranges::fill(posted_, std::nullopt);
-    deadline_ = deadline_in(timeout_);
     stream_.send(std::move(packet));
   }
 
@@ -69,6 +74,7 @@ class RelayedLink : public Link {
   Packets packets_;
   std::vector<std::optional<std::string>> posted_;
   core::Turn turn_ = core::kDone;
+  std::uint32_t steps_ = 1;
   Deadline deadline_;
 };
 

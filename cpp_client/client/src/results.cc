@@ -49,14 +49,37 @@ void Results::gather(const Session& from, std::span<const int> envs, std::string
     std::memcpy(&row.reward, in_frame(layout.rewards).data(), sizeof row.reward);
     row.terminated = in_frame(layout.terminated)[0] != std::byte{0};
     row.truncated = in_frame(layout.truncated)[0] != std::byte{0};
-    row.info = Value::Map();
-    row.final.reset();
   }
-  if (!packed_side.empty() || has_variable_leaves_)
-    gather_side(envs, packed_side.empty() ? Value() : unpack(packed_side, warn_));
+  gather_side(envs, packed_side);
 }
 
-void Results::gather_side(std::span<const int> envs, const Value& side) {
+std::size_t Results::record_width(bool has_observations) const {
+  std::size_t width = sizeof(double) + 2 + 3;  // The reward, the two flags, and their tags.
+  for (const auto& column : columns_)
+    width += column && has_observations ? column->row_size + 1 : 0;
+  return width;
+}
+
+void Results::gather_rows(std::span<const int> envs, std::string_view rows, bool has_observations) {
+  if (rows.size() != envs.size() * record_width(has_observations))
+    throw std::invalid_argument("a tape's records do not fit the layout");
+  const char* next = rows.data();
+  const auto read = [&](void* into, std::size_t size) {
+    if (size) std::memcpy(into, std::exchange(next, next + size), size);
+  };
+  for (const auto& column : columns_) {
+    if (column && has_observations)
+      read(column->row(envs[0]).data(), envs.size() * column->row_size);
+  }
+  for (const int env : envs) read(&rows_[env].reward, sizeof(double));
+  for (const int env : envs) rows_[env].terminated = *next++ != 0;
+  for (const int env : envs) rows_[env].truncated = *next++ != 0;
+}
+
+void Results::gather_side(std::span<const int> envs, std::string_view packed_side) {
+  for (const int env : envs) rows_[env].info = Value::Map(), rows_[env].final.reset();
+  if (packed_side.empty() && !has_variable_leaves_) return;
+  const Value side = packed_side.empty() ? Value() : unpack(packed_side, warn_);
   const Value *leaves = side.find("leaves"), *finals = side.find("finals");
   if (const Value* replaced = side.find("replaced")) {
     for (const Value& name : replaced->list())
@@ -91,11 +114,11 @@ Array Results::copy_rows(const Column& column, const std::vector<int>& envs) con
   return rows;
 }
 
-Step Results::take(std::vector<int> envs) {
+Step Results::take(std::vector<int> envs, bool with_observations) {
   Step step;
   const auto reserve = [&](auto&... each) { (each.reserve(envs.size()), ...); };
   reserve(step.rewards, step.terminated, step.truncated, step.infos, step.finals);
-  for (std::size_t leaf = 0; leaf < columns_.size(); ++leaf) {
+  for (std::size_t leaf = 0; with_observations && leaf < columns_.size(); ++leaf) {
     if (const auto& column = columns_[leaf]) {
       step.observations.emplace_back(copy_rows(*column, envs));
     } else {

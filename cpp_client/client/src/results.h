@@ -31,8 +31,13 @@ class Results {
 
   // Takes in a worker's results for `envs`, and its side message.
   void gather(const Session& from, std::span<const int> envs, std::string_view packed_side);
+  // The same from a record of a tape, which may lack the observations.
+  void gather_rows(std::span<const int> envs, std::string_view rows, bool has_observations);
+  void gather_side(std::span<const int> envs, std::string_view packed_side);
+  // The bytes that each environment takes in those rows.
+  std::size_t record_width(bool has_observations) const;
   // Hands over the results of `envs`. Their observations stay, for `observation_of`.
-  Step take(std::vector<int> envs);
+  Step take(std::vector<int> envs, bool with_observations = true);
   Value observation_of(int env) const;
   bool has_ended(int env) const { return rows_[env].terminated || rows_[env].truncated; }
   Memory memory() const;
@@ -49,7 +54,6 @@ class Results {
     std::span<std::byte> row(int env) const { return bytes.subspan(env * row_size, row_size); }
   };
 
-  void gather_side(std::span<const int> envs, const Value& side);
   Array copy_rows(const Column& column, const std::vector<int>& envs) const;
   Value join(const Space& space, int env, std::size_t& leaf) const;
 

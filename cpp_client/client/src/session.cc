@@ -40,6 +40,7 @@ std::string Worker::finish(const Warn& warn) {
   }
   if (result.has_failure()) {
     const pb::Failure& failure = result.failure();
+    salvaged = std::move(*result.mutable_failure()->mutable_tape());
     if (failure.kind() == pb::Failure::CRASHED || failure.kind() == pb::Failure::TIMED_OUT)
       death = failure;
     throw_failure(failure);

@@ -27,12 +27,13 @@ struct Worker {
   std::size_t action_size = 0;  // Its share of the action frame.
   std::optional<pb::Failure> death;
   std::optional<std::string> moved;  // Why.
+  std::string salvaged;  // The tape that came with its last failure, until somebody takes it.
 
   // Its link must be flushed after this.
   void post(core::Turn turn, std::string_view message) const;
   // Whether `finish` would not have to wait.
   bool is_due() const;
-  // Waits for a side message or a command's values, and throws if the answer is a failure.
+  // Waits for a side message, a command's values or a tape. A failure is thrown.
   std::string finish(const Warn& warn = {});
   void run(const pb::Command& command);
 };

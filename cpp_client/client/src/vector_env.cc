@@ -108,6 +108,15 @@ Step VectorEnv::step(const Columns& actions) {
   return with_driver([&](Driver& it) { return it.step(actions); });
 }
 
+std::vector<Step> VectorEnv::step_many(const std::vector<Columns>& actions,
+                                       Observations observations) {
+  return with_driver([&](Driver& it) { return it.step_many(actions, observations); });
+}
+
+Rollout VectorEnv::rollout(const Value& network, int steps, std::optional<std::uint64_t> seed) {
+  return with_driver([&](Driver& it) { return it.rollout(network, steps, seed); });
+}
+
 void VectorEnv::send(const Columns& actions, const std::vector<int>& env_ids) {
   with_driver([&](Driver& it) { it.send(actions, env_ids, true); });
 }

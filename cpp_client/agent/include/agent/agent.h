@@ -42,6 +42,9 @@ class Agent {
   // Samples an action for each environment's latest observation. `given` has raw actions to use
   // in place of samples, one after another. `masks` are for the setting `action_mask`.
   Array act(std::span<const int> envs, std::span<const float> given = {}, const Masks& masks = {});
+  // For `VectorEnv::rollout` until the next update, or null for a policy with images or dropout.
+  Value network() const;
+  std::uint64_t draw_seed();  // For a rollout's samples.
   // What the action led to. `final` is the last observation of a truncated episode, unless that is
   // what the environment's next `observe` will bring.
   void record(int env, double reward, bool terminated, bool truncated,

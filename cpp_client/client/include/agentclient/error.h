@@ -11,6 +11,8 @@ namespace agentclient {
 class RemoteError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+
+  std::optional<int> step;  // Which step of `step_many` or `rollout` failed, counted from 0.
 };
 
 // No server could be reached, or the one in use was lost.
@@ -25,7 +27,8 @@ class AccessDeniedError : public RemoteError {
   using RemoteError::RemoteError;
 };
 
-// The request was malformed, out of order or past a limit. No environment has moved.
+// The request was malformed, out of order or past a limit. No environment has moved, unless `step`
+// is above 0.
 class RefusedError : public RemoteError {
  public:
   using RemoteError::RemoteError;

@@ -84,6 +84,19 @@ struct Step {
   std::vector<std::optional<Final>> finals;
 };
 
+enum class Observations { kAll, kLast };
+
+// What a network chose at one step, for one environment after another.
+struct Choice {
+  std::vector<float> actions;       // Before a Box's bounds or a Discrete's start were applied.
+  std::vector<std::uint8_t> masks;  // Empty unless the network uses them.
+};
+
+struct Rollout {
+  std::vector<Step> steps;
+  std::vector<Choice> choices;
+};
+
 // What a server offers. Of the options, only `token`, `tls` and `timeout` matter.
 std::vector<Environment> describe(const std::string& address, const Options& options = {});
 
@@ -115,6 +128,14 @@ class VectorEnv {
   Step reset(std::optional<std::int64_t> seed = {}, const Value& options = {},
              const std::vector<int>& env_ids = {});
   Step step(const Columns& actions);
+
+  // What as many calls of `step` would return, for one message. The timeout counts for each step.
+  // With kLast, only the last step has observations.
+  std::vector<Step> step_many(const std::vector<Columns>& actions,
+                              Observations observations = Observations::kAll);
+  // The same, with actions that the workers choose by what `agent::Agent::network` returns. Without
+  // a seed, they take the likeliest.
+  Rollout rollout(const Value& network, int steps, std::optional<std::uint64_t> seed);
 
   // Starts a step of `env_ids`, or of all, and returns at once.
   void send(const Columns& actions, const std::vector<int>& env_ids = {});
