@@ -26,8 +26,9 @@ NAMES = [
         "starting",
         "snapshots",
     ),
-    *("learners", "pixel_learners", "waiting", "watching", "servers"),
+    *("learners", "pixel_learners", "rollouts", "waiting", "watching", "servers"),
 ]
+WITH_PEERS = ("peers", "drop_ins", "rollouts")
 PAGES = [DOCS / "performance.md", DOCS / "scaling.md", ROOT / "README.md"]
 PLOTS = {"sizes": DOCS / "sizes.png", "peers": DOCS / "peers.png"}
 
@@ -41,7 +42,7 @@ def publish(name: str, text: str) -> None:
 if __name__ == "__main__":
     publish("machine", f"Measured on {machine()}.\n")
     for name in sys.argv[1:] or NAMES:
-        python = ROOT / (".venv-peers" if name in ("peers", "drop_ins") else ".venv") / "bin/python"
+        python = ROOT / (".venv-peers" if name in WITH_PEERS else ".venv") / "bin/python"
         command = [python, Path(__file__).with_name(f"{name}.py"), *filter(None, [PLOTS.get(name)])]
         output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
         print(output, flush=True)

@@ -1,3 +1,4 @@
+import os
 import re
 import runpy
 
@@ -7,7 +8,7 @@ import torch
 import agentclient
 from tests.exact import assert_same
 from tests.forked import run_forked
-from tests.servers import ROOT, assert_succeeds, output_of, run
+from tests.servers import ROOT, Server, assert_succeeds, output_of, run
 
 pytestmark = pytest.mark.extended
 
@@ -52,6 +53,20 @@ def test_the_planner_lands(closing):
     planner = runpy.run_path(ROOT / "examples/plan_lander.py")
     env = closing(agentclient.make(closing(agentclient.launch("LunarLander-v3")).address))
     assert planner["fly"](env, seed=0) > 100  # A crash scores below 0.
+
+
+def test_the_cross_entropy_planner_runs_forwards():
+    last = output_of(run("python", ROOT / "examples/plan_cheetah.py", 30)).splitlines()[-1]
+    assert float(last.removeprefix("step 30: return ")) > 10  # Standing still scores about 0.
+
+
+def test_a_users_own_learner_collects_through_an_offered_policy():
+    example = ROOT / "examples/own_learner.py"
+    with Server("--env=CartPole-v1", f"--policy=mine={example}:make_policy") as server:
+        variables = os.environ | {"ENVSERVER_ADDRESS": server.address}
+        shown = output_of(run("python", example, 25, env=variables))
+    falls = [*map(int, re.findall(r"fell (\d+) times", shown))]
+    assert min(falls) < falls[0] / 2
 
 
 def test_an_existing_library_trains_on_a_served_multi_agent_task():

@@ -36,7 +36,8 @@ def test_the_readmes_example_runs_as_pasted(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", ["migrating", "python", "serving", "debugging", "snapshots", "multi-agent"]
+    "page",
+    ["migrating", "python", "serving", "debugging", "snapshots", "many-steps", "multi-agent"],
 )
 def test_a_pages_python_examples_run_one_after_another(tmp_path, page):
     examples = examples_of(f"docs/{page}.md", tmp_path)

@@ -145,7 +145,10 @@ def test_a_lost_server_leaves_a_checkpoint(tmp_path):
         pytest.raises(agentclient.ServerUnavailableError),
     ):
         agentclient.train(
-            server=server.address, out=tmp_path, callback=lambda _: server.process.kill(), **SHORT
+            server=server.address,
+            out=tmp_path,
+            callback=lambda _: server.process.kill(),
+            **SHORT | {"steps": 10**7},
         )
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert summary["stopped_by"] == "error"
