@@ -28,6 +28,7 @@ bool is_small(const Layer& layer) { return layer.weight.numel() <= kMostKernelWe
 
 MlpKernel make_kernel(const std::vector<Layer>& layers, bool tanh) {
   std::vector<MlpLayer> views;
+  views.reserve(layers.size());
   for (const auto& [weight, bias] : layers) {
     views.push_back({weight.size(1), weight.size(0), weight.data_ptr<float>(),
                      bias.data_ptr<float>(), weight.grad().data_ptr<float>(),

@@ -81,7 +81,7 @@ class SharedLink : public Link {
  public:
   SharedLink(std::vector<Descriptor> descriptors, std::size_t workers, const Layout& layout,
              double timeout, std::size_t max_message)
-      : timeout_(timeout > 0 ? timeout : kNever),
+      : timeout_(timeout > 0 ? timeout : kNever),  // NOLINT(bugprone-narrowing-conversions)
         header_(workers),
         block_(descriptors[0]),
         spill_(std::move(descriptors[1])),
