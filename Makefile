@@ -8,7 +8,7 @@ PROTOC := .venv-floor/bin/python -m grpc_tools.protoc -Iprotos/envserver/v1 envs
 CPP_PACKAGES := g++ cmake ninja-build libgrpc++-dev libprotobuf-dev protobuf-compiler-grpc \
 	libmsgpack-cxx-dev libcli11-dev libspdlog-dev libgtest-dev nlohmann-json3-dev \
 	libtomlplusplus-dev zlib1g-dev libssl-dev
-CPP_FILES = $(shell find cpp_client envserver/core fuzz -name '*.cc' -o -name '*.h')
+CPP_FILES = $(shell find cpp_client envserver/core examples/simulators fuzz -name '*.cc' -o -name '*.h')
 CORE_INCLUDES = $(shell $(BIN)/python -c 'import numpy, sysconfig; \
 	print("-isystem", numpy.get_include(), "-isystem", sysconfig.get_path("include"))')
 
@@ -62,14 +62,14 @@ test: test-setup
 
 # Bytecode is compiled ahead, or under PYTHONDONTWRITEBYTECODE every worker would do so again.
 test-setup: .venv/.dev .venv-floor/.ready viewer cpp
-	scripts/system-packages libosmesa6 libgl1
+	scripts/system-packages libosmesa6 libgl1 gfortran gdb
 	cmake --build build/cpp --target client_tests stepper replaying
 	$(BIN)/python -m compileall -q envserver agentclient
 
 test-all: test-all-setup
 	$(PYTEST)
 
-test-all-setup: test-setup $(CONDA_ENVS:=/.installed) hub-setup \
+test-all-setup: test-setup $(CONDA_ENVS:=/.installed) .venv-gym/.ready hub-setup \
 		examples/node/node_modules/.package-lock.json
 	scripts/system-packages libglu1-mesa openmpi-bin iproute2 nftables \
 		slurm-wlm chromium chromium-headless-shell firefox-esr xvfb
@@ -121,7 +121,8 @@ bench: setup cpp .venv-peers/.ready
 		--editable '.[train,sb3,atari,mujoco]'
 	touch $@
 
-# Ten minutes for each of three decoders in each of two languages, and for the compiled core's.
+# Ten minutes for each of three decoders in each of two languages, for the compiled core's, and for
+# the reader of a simulator's messages.
 # Findings land in build/fuzz.
 FUZZ_FLAGS ?= -max_total_time=600 -timeout=20 -artifact_prefix=build/fuzz/
 FUZZ_TARGETS := side layout socket
@@ -132,6 +133,7 @@ fuzz: $(FUZZ_TARGETS:%=build/fuzz/%) build/fuzz/core
 		PYTHONPATH=. $(FUZZ_PYTHON) $$target build/fuzz/$$target-corpus $(FUZZ_FLAGS); \
 		build/fuzz/$$target build/fuzz/$$target-corpus $(FUZZ_FLAGS); \
 	done
+	PYTHONPATH=. $(FUZZ_PYTHON) program build/fuzz/program-corpus $(FUZZ_FLAGS)
 	LD_PRELOAD=$$($(BIN)/python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so \
 		ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=build/fuzz/core:. \
 		$(FUZZ_PYTHON) core build/fuzz/core-corpus $(FUZZ_FLAGS)
@@ -195,4 +197,17 @@ $(CONDA_ENVS:=/.created): .venv-conda-%/.created:
 
 $(CONDA_ENVS:=/.installed): %/.installed: %/.created pyproject.toml $(PACKAGE_FILES)
 	$*/bin/python -m pip install --quiet --root-user-action=ignore .
+	touch $@
+
+# A real Python 3.8 with gym 0.21, which builds only with old tools. Later versions lie beside it.
+OLD_GYMS := gym==0.23.1 gym==0.26.2 gymnasium==0.29.1
+.venv-gym/.ready:
+	$(MICROMAMBA) create --quiet --yes --prefix $(abspath $(@D)) --override-channels \
+		--channel conda-forge python=3.8 pip=23 setuptools=65 wheel=0.38
+	$(@D)/bin/python -m pip install --quiet --root-user-action=ignore --no-build-isolation \
+		gym==0.21.0 gym-notices farama-notifications importlib-metadata typing-extensions pygame
+	set -e; for each in $(OLD_GYMS); do \
+		$(@D)/bin/python -m pip install --quiet --root-user-action=ignore --no-deps --upgrade \
+			--target $(@D)/versions/$$each $$each; \
+	done
 	touch $@

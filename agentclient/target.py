@@ -24,6 +24,7 @@ from agentclient.transport.served_session import DEFAULT_TIMEOUT, ConnectOptions
 from agentclient.vector import make_vec
 from agentclient.vector_env import DEFAULT_MAX_RESTARTS, OnFailure, RemoteVectorEnv
 from envserver.text.pairs import parse_pairs
+from envserver.text.specs import command_in
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding.spaces import encode_space
 from envserver.wire.program import Program
@@ -171,6 +172,8 @@ def _check(request: Request) -> None:
     source = request.source or pb.Source()
     if not source.spec and source != pb.Source(kwargs=source.kwargs if named else ()):
         raise RefusedError("--env-kwarg, --wrapper, --preset and the like need an --env")
+    if named and command_in(source.spec) is not None:
+        raise RefusedError("only a server's operator names a program; choose it with --env NAME")
     if named and on_ray:
         raise RefusedError("--ray starts servers of its own, so it takes no --server")
     if (request.servers and not (named or on_ray)) or (request.resources and not on_ray):

@@ -21,6 +21,8 @@ add_compile_options(-Wall -Wextra)
 include(GNUInstallDirs)
 
 add_subdirectory(client)
+install(FILES ../envserver/sdk/envserver.h ../envserver/sdk/envserver-config.cmake
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/envserver)
 if(AGENTCLIENT_AGENT)
   add_subdirectory(agent)
   add_subdirectory(app)

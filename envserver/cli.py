@@ -13,10 +13,11 @@ import sys
 import threading
 
 from envserver.host.children import WaitedChildren
-from envserver.host.interpreters import require_packages
+from envserver.host.interpreters import choose_pythons
 from envserver.host.starter import WorkerStarter
 from envserver.link.kernel.job_control import leave_terminal
 from envserver.server.access.users_command import run_users_command
+from envserver.server.check_command import run_check_command
 from envserver.server.flags import parse_flags
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -26,6 +27,8 @@ def main() -> None:
     if sys.argv[1:2] == ["users"]:
         run_users_command(sys.argv[2:])
         return
+    if sys.argv[1:2] == ["check"]:
+        sys.exit(run_check_command(sys.argv[2:]))
     flags = parse_flags(sys.argv[1:])
     launcher = None if flags.launcher is None else socket.socket(fileno=flags.launcher)
     logging.basicConfig(
@@ -51,9 +54,8 @@ def main() -> None:
 
 def _serve(flags: argparse.Namespace, launcher: socket.socket | None) -> None:
     _allow_many_files()
+    choose_pythons(flags.offers)
     pythons = {offer.python for offer in flags.offers}
-    for python in pythons:
-        require_packages(python)
     with contextlib.closing(WaitedChildren()) as children:
         templates = pythons if flags.start == "auto" else ()
         starter = WorkerStarter(children, templates, flags.debug, flags.program)

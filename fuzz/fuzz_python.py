@@ -1,12 +1,13 @@
 """Coverage-guided fuzzing of the Python decoders. `make fuzz` runs it.
 
-    python fuzz/fuzz_python.py side|layout|socket|core CORPUS_DIR [libFuzzer's flags]
+    python fuzz/fuzz_python.py side|layout|socket|core|program CORPUS_DIR [libFuzzer's flags]
 
 A decoder may raise WireError, and nothing else. The compiled core may decline, and otherwise must
 agree with Python. `make fuzz` builds a core with coverage and sanitisers for that.
 """
 
 import contextlib
+import json
 import sys
 import warnings
 from pathlib import Path
@@ -23,6 +24,7 @@ with atheris.instrument_imports(include=["envserver"]):
     from agentclient.stepping.results import unpack_for_core
     from agentclient.transport.commands import SideReader
     from envserver.core import compiled
+    from envserver.sdk import envserver_program as sdk
     from envserver.wire import WireError
     from envserver.wire import envserver_pb2 as pb
     from envserver.wire.encoding import values
@@ -34,6 +36,7 @@ with atheris.instrument_imports(include=["envserver"]):
     from envserver.wire.frames.rows import Rows
     from envserver.wire.frames.tree import Tree
     from envserver.wire.sockets.packets import Packets
+    from envserver.worker.simulators.messages import Description, read_picture
 from tests.exact import assert_same
 
 ROWS, MOST_BYTES = 2, 4096
@@ -75,6 +78,30 @@ def socket(data: bytes) -> None:
     """The first byte chooses how the rest is divided."""
     if data:
         assert packets_in(data[1:], 1 + data[0]) == packets_in(data[1:], 2**20)
+
+
+def program(data: bytes) -> None:
+    """A mark divides a simulator's description from an outcome, which is also read as a picture."""
+    description, _, answer = data.partition(MARK)
+    with contextlib.suppress(WireError):
+        Description(description, MOST_BYTES).read_outcome(answer)
+    with contextlib.suppress(WireError):
+        read_picture(answer)
+
+
+def program_seeds() -> list[bytes]:
+    leaves = [
+        sdk.box(0, [1, 2], (2,)),
+        sdk.discrete(3),
+        sdk.multi_discrete([2]),
+        sdk.multi_binary(8),
+    ]
+    info = json.dumps(sdk.to_json({"a": np.ones(2), "b": [1, None]})).encode()
+    facts = {"action": leaves[1], "infos": ["x"], "id": "A-v0", "fps": 5, "max_episode_steps": 9}
+    return [
+        json.dumps({"observation": space, **facts}).encode() + MARK + bytes(26) + info
+        for space in [*leaves, sdk.named({"a": leaves[0]}), sdk.ordered(leaves[1])]
+    ]
 
 
 def read_part(side: bytes, rows: int) -> Part:
@@ -123,6 +150,8 @@ def seeds(target: str) -> list[bytes]:
     """Valid inputs to start from. The C++ fuzzers use them too."""
     if target == "core":
         return core_seeds()
+    if target == "program":
+        return program_seeds()
     if target == "socket":
         heads = [msgpack.packb([workers, [b"a", [b"b"]]]) for workers in ([], [1], [0, 1])]
         return [b"\2" + len(head).to_bytes(8, "little") + head + bytes(16) for head in heads]
@@ -168,5 +197,6 @@ if __name__ == "__main__":
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(seeds(name)):
         (corpus / f"seed-{number}").write_bytes(seed)
-    atheris.Setup(sys.argv, {"side": side, "layout": layout, "socket": socket, "core": core}[name])
+    targets = {each.__name__: each for each in (side, layout, socket, core, program)}
+    atheris.Setup(sys.argv, targets[name])
     atheris.Fuzz()

@@ -19,6 +19,7 @@ import agentclient  # noqa: E402
 from tests import fakes  # noqa: E402
 from tests.certificates import write_certificates  # noqa: E402
 from tests.servers import ROOT, Server, fake  # noqa: E402
+from tests.simulators.building import build_walkers  # noqa: E402
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -136,4 +137,29 @@ def quizzes():
         flags += [f"--env={observe}-{act}={fake('Quiz')}"]
         flags += [f"--env-kwarg=observe={observe}", f"--env-kwarg=act={act}"]
     with Server(*flags) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def walker_files(tmp_path_factory):
+    """A simulator in C, as a library and as a program."""
+    return build_walkers(tmp_path_factory.mktemp("walkers"))
+
+
+@pytest.fixture(scope="session")
+def simulators(walker_files, tmp_path_factory):
+    """A server with each form of that simulator. Its temporary files are in `scratch`."""
+    library, program = walker_files
+    (script := program.with_name("start.sh")).write_text(f"#!/bin/sh\nsleep 600 &\n{program}\n")
+    script.chmod(0o755)
+    specs = {"library": library, "program": f"exec:{program}", "script": f"exec:{script}"}
+    specs["once"] = f"exec:{program} --once"
+    flags = [
+        flag
+        for name, spec in specs.items()
+        for flag in (f"--env={name}={spec}", "--allow-kwarg=fault", "--allow-kwarg=length")
+    ]
+    scratch = tmp_path_factory.mktemp("s")
+    with Server(*flags, env=os.environ | {"TMPDIR": str(scratch)}) as started:
+        started.scratch = scratch
         yield started

@@ -54,7 +54,12 @@ def bench(parser: Parser, arguments: list[str]) -> None:
         print(f"Timing {flags.num_envs} × {name}: {target.description}")
         print(f"This client runs {describe_core()}.\n", flush=True)
         timers = dict(
-            _ways(target, flags.num_envs, stack, own_server=bool(flags.env and not flags.server))
+            _ways(
+                target,
+                flags.num_envs,
+                stack,
+                own_server=bool((flags.env or flags.exec) and not flags.server),
+            )
         )
         # In turns, so that a noisy moment hits all alike. The first round warms up.
         rounds = [

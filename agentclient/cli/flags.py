@@ -9,6 +9,7 @@ from typing import Any
 
 from agentclient.errors import RefusedError
 from agentclient.servers.addresses import Addresses
+from agentclient.servers.launching import env_or_program
 from agentclient.target import Request, ray_resources
 from agentclient.transport.connection import Tls
 from agentclient.transport.served_session import DEFAULT_TIMEOUT
@@ -33,7 +34,12 @@ def add_target_flags(parser: Parser, many_servers: bool = True) -> None:
         add("--servers", type=whole_number(1), metavar="N", help="wait until this many answer")
     else:
         parser.set_defaults(servers=None)
-    add("--env", metavar="SPEC", help="a Gymnasium id, MODULE:NAME or FILE.py:NAME")
+    add("--env", metavar="SPEC", help="a Gymnasium id, MODULE:NAME, FILE.py:NAME or FILE.so")
+    add(
+        "--exec",
+        metavar="COMMAND",
+        help="in place of --env: a program that calls envserver_connect",
+    )
     add("--env-kwarg", action="append", metavar="K=V", help="an argument for it; may repeat")
     add(
         "--wrapper",
@@ -116,7 +122,7 @@ def access_from(flags: argparse.Namespace, server: Addresses | None) -> Request:
 
 def request_from(flags: argparse.Namespace) -> Request:
     source = pb.Source(
-        spec=flags.env,
+        spec=str(env_or_program(flags.env, flags.exec)),
         kwargs=flags.env_kwarg,
         wrappers=flags.wrapper,
         preset=flags.preset,

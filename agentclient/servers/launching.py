@@ -17,6 +17,7 @@ from agentclient.transport.tokens import launched_tokens
 from envserver.link.inheritance import file_holding
 from envserver.link.kernel.job_control import OWN_PROCESS_GROUP
 from envserver.text.commandline import python_running
+from envserver.text.specs import EXEC, command_in
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.plan import IMPORTING_VARIABLE
 from envserver.wire.program import Program
@@ -25,8 +26,9 @@ PathLike = str | os.PathLike[str]
 
 
 def launch(
-    env: Maker,
+    env: Maker | None = None,
     *,
+    exec: str | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     wrappers: Sequence[Maker] = (),
     preset: str | None = None,
@@ -45,17 +47,29 @@ def launch(
 
     Args:
         env: What `envserver --env` takes, or a class or any callable that makes the environment.
+        exec: In place of `env`: the command of a program, as for `envserver --exec`.
         env_kwargs: Arguments to make it with.
         wrappers: Innermost first. Each is "module:Class", or a callable that takes the environment.
         preset, preset_options, isolate, native_vector, python, debug: As the server's flags.
         allow_kwargs: The arguments that `make` may pass, as with `--allow-kwarg`.
         policies: For `rollout`, by name. Each is what `--policy` takes, or that function itself.
     """
+    if not (env := env_or_program(env, exec)):
+        raise RefusedError("launch needs an environment, or a program as exec")
     source = make_source(env, env_kwargs, wrappers, preset, preset_options, isolate, native_vector)
     flags = [*(f"--allow-kwarg={name}" for name in allow_kwargs), *worker_flags(python, debug)]
     flags += [f"--policy={name}={name_of(each)}" for name, each in (policies or {}).items()]
     program = pack_program([env], wrappers, env_kwargs, bool(python), policies)
     return LaunchedServer(source, flags, program)
+
+
+def env_or_program(env: Maker | None, command: str | None) -> Maker:
+    """It is empty if neither is given."""
+    if command is None:
+        return "" if env is None else env
+    if env is not None or not isinstance(command, str):
+        raise RefusedError("exec is a command as one string, and stands in place of an environment")
+    return EXEC + command
 
 
 def make_source(
@@ -96,7 +110,8 @@ def worker_flags(python: PathLike | None, debug: bool) -> list[str]:
 
 
 def source_flags(source: pb.Source) -> list[str]:
-    flags = [f"--env={source.spec}"]
+    command = command_in(source.spec)
+    flags = [f"--env={source.spec}" if command is None else f"--exec={command}"]
     flags += [f"--env-kwarg={pair}" for pair in source.kwargs]
     flags += [f"--wrapper={wrapper}" for wrapper in source.wrappers]
     flags += [f"--preset={source.preset}"] if source.preset else []

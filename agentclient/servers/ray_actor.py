@@ -13,6 +13,7 @@ from pathlib import Path
 
 from agentclient.errors import RefusedError
 from agentclient.servers.launching import LaunchedServer
+from envserver.text.specs import command_in, is_library
 from envserver.wire import envserver_pb2 as pb
 
 
@@ -36,10 +37,15 @@ def _with_files_moved(source: pb.Source, move: Callable[[Path], Path]) -> pb.Sou
     """`move` is given each file that is named, and each module in the working directory."""
 
     def rewrite(spec: str) -> str:
-        if parts := re.fullmatch(r"([\w./-]+=)?(.+):([^:]*)", spec):
-            if parts[2].endswith(".py"):
-                return f"{parts[1] or ''}{move(Path(parts[2]))}:{parts[3]}"
-            if (module := Path(f"{parts[2]}.py")).is_file():
+        name, rest = re.fullmatch(r"(?s)([\w./-]+=|)(.*)", spec).groups()  # type: ignore[union-attr]
+        if command_in(rest) is not None:  # A program must be installed on every node.
+            return spec
+        if is_library(rest):
+            return f"{name}{move(Path(rest))}"
+        if parts := re.fullmatch(r"(.+):([^:]*)", rest):
+            if parts[1].endswith(".py"):
+                return f"{name}{move(Path(parts[1]))}:{parts[2]}"
+            if (module := Path(f"{parts[1]}.py")).is_file():
                 move(module)
         return spec
 

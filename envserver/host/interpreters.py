@@ -10,15 +10,18 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
-from envserver.wire.plan import THREAD_VARIABLES
+from envserver.wire.plan import THREAD_VARIABLES, Offer
 
-_OLDEST_PYTHON = (3, 10)
+_OLDEST_PYTHON, _OLDEST_FOR_A_PROGRAM = (3, 10), (3, 7)
 # Any Python 3 can run this, which prints its own version and those of the packages it is given.
 _ASK_VERSIONS = """
-import json, sys
+import importlib.util, json, sys
 found = {"python": "%d.%d" % sys.version_info[:2]}
+if importlib.util.find_spec("gym"):
+    found["gym"] = "any"
 for name in sys.argv[1:]:
     try:
         import importlib.metadata
@@ -38,10 +41,33 @@ def locate(given: str) -> str:
     return str(Path(found).absolute())  # Not resolved: the link is what makes it virtual.
 
 
+def choose_pythons(offers: Sequence[Offer]) -> None:
+    """One that is too old for a worker runs its environment as a program. Raises ValueError."""
+    old = {python for python in {offer.python for offer in offers} if python and _is_old(python)}
+    for offer in offers:
+        if offer.python in old:
+            offer.python, offer.old_python = None, offer.python
+            if offer.native_vector or offer.preset:
+                raise ValueError(f"{offer.old_python} is too old for --native-vector or --preset")
+    for python in {offer.python for offer in offers}:
+        require_packages(python)
+
+
+def _is_old(python: str) -> bool:
+    """In itself, in its Gymnasium, or in that it has only gym."""
+    found = _versions(python)
+    if (version := _numbers(found["python"])) < _OLDEST_FOR_A_PROGRAM:
+        raise ValueError(f"{python} is Python {found['python']}, and 3.7 is the oldest that works")
+    if "gymnasium" not in found:
+        return version < _OLDEST_PYTHON or "gym" in found
+    return version < _OLDEST_PYTHON or _numbers(found["gymnasium"]) < _numbers(
+        _floors()["gymnasium"]
+    )
+
+
 def require_packages(python: str | None) -> None:
     """Raises ValueError, with the command that mends it, if a worker could not run there."""
-    floors = _floors()
-    found = _versions(python, [*floors])
+    floors, found = _floors(), _versions(python)
     python = python or sys.executable
     if _numbers(found["python"]) < _OLDEST_PYTHON:
         raise ValueError(f"{python} is Python {found['python']}, and workers need 3.10 or newer")
@@ -62,7 +88,8 @@ def _floors() -> dict[str, str]:
     return {each[1]: each[2] for each in matches if not each[1].startswith("grpcio")}
 
 
-def _versions(python: str | None, names: list[str]) -> dict[str, str]:
+def _versions(python: str | None) -> dict[str, str]:
+    names = [*_floors()]
     if python is None:
         found = {"python": sys.version.split()[0]}
         for name in names:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
+import math
 
 from envserver.host.host import Host
 from envserver.host.interpreters import user_chose_threads
@@ -50,6 +51,9 @@ def plan_session(host: Host, request: pb.Open) -> Plan:
         render_mode=mode or None,
         may_not_render=mode != request.render_mode,
         own_client=request.own_client,
+        timeout=None
+        if host.debug or request.timeout_seconds == math.inf
+        else request.timeout_seconds,
     )
     if not is_vector:
         if plan.offer.native_vector:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import signal
 import socket
 import threading
 from collections.abc import Callable, Sequence
@@ -18,7 +17,7 @@ from envserver.link.turns import ANY, COMMAND, Answer, for_one
 from envserver.signals import ignoring
 from envserver.text.escaping import innermost_place
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.failures import failure, suspects
+from envserver.wire.failures import failure, how_it_ended, suspects
 from envserver.wire.plan import Plan
 
 # For Python to start and import Gymnasium. Generous, for a hundred at once from a network disk.
@@ -135,11 +134,8 @@ class WorkerProcess:
         if code is None:
             what = f"timed out{when}: no answer in {timeout:g} s, so its worker was ended"
             return failure(pb.Failure.TIMED_OUT, what + innermost_place(stack), envs, stack)
-        if code >= 0:
-            return failure(pb.Failure.CRASHED, f"exited{when} with exit code {code}", envs)
-        name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
-        hint = " (perhaps for lack of memory)" if name == "SIGKILL" else ""
-        return failure(pb.Failure.CRASHED, f"was killed{when} by {name}{hint}", envs)
+        verb, how = how_it_ended(code)
+        return failure(pb.Failure.CRASHED, f"{verb}{when}{how}", envs)
 
     def _where(self) -> str:
         """The main thread's stack, which faulthandler writes even if the GIL is never let go."""

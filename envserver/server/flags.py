@@ -4,27 +4,32 @@ from __future__ import annotations
 
 import argparse
 import importlib.metadata
-import re
 from pathlib import Path
 from typing import Any
 
-from envserver.host.interpreters import locate
 from envserver.link.kernel import kernel
+from envserver.sdk import SDK_PATH
+from envserver.server.offer_flags import add_offer_flags, check_offers
 from envserver.text.commandline import Parser, whole_number
-from envserver.text.pairs import join_wrapper, parse_pairs, split_wrapper
-from envserver.wire.plan import Offer
 
 
 def parse_flags(arguments: list[str] | None) -> argparse.Namespace:
     parser = Parser(
         prog="envserver",
         description="Serve Gymnasium environments over gRPC.",
-        epilog="`envserver users --help` tells how to add and remove the users of --users.",
+        epilog="`envserver check --help` tells how to test an environment against the rules, and "
+        "`envserver users --help` how to add and remove the users of --users.",
     )
     parser.add_argument(
         "--version", action="version", version=importlib.metadata.version("envserver")
     )
-    _add_environments(parser)
+    parser.add_argument(
+        "--sdk-path",
+        action=_PrintSdkPath,
+        nargs=0,
+        help="print the folder of envserver.h, and exit",
+    )
+    add_offer_flags(parser)
     _add_network(parser)
     _add_limits(parser)
     # For agentclient.launch: a socket that gets the address or the error, and whose end is ours.
@@ -34,69 +39,19 @@ def parse_flags(arguments: list[str] | None) -> argparse.Namespace:
     flags = parser.parse_args(arguments)
     if flags.advertise and not flags.announce:
         parser.error("--advertise needs an --announce")
+    if (recycling := flags.max_worker_memory_mb is not None) and kernel.resident_bytes() is None:
+        parser.error("--max-worker-memory-mb works only on Linux")
     try:
-        _check_offers(flags)
+        check_offers(flags.offers, recycling)
     except ValueError as error:
         parser.error(str(error))
     return flags
 
 
-def _add_environments(parser: Parser) -> None:
-    add = parser.add_argument_group(
-        "environments", "--env may repeat. The other options bind to the --env before them."
-    ).add_argument
-    add(
-        "--env",
-        dest="offers",
-        action=_NewOffer,
-        required=True,
-        metavar="[NAME=]SPEC",
-        help="a Gymnasium id, module:Id, module:factory or path.py:factory",
-    )
-    add(
-        "--env-kwarg",
-        dest="kwargs",
-        action=_Bind,
-        metavar="K=V",
-        help="an argument to make it with",
-    )
-    add(
-        "--allow-kwarg",
-        dest="allowed_kwargs",
-        action=_Bind,
-        metavar="K",
-        help="an argument that clients may pass, as plain data",
-    )
-    add("--wrapper", dest="wrappers", action=_Bind, metavar="MODULE:CLASS", help="innermost first")
-    add(
-        "--wrapper-kwarg",
-        action=_BindToWrapper,
-        metavar="K=V",
-        help="an argument of the --wrapper before it",
-    )
-    add(
-        "--policy",
-        dest="policies",
-        action=_Bind,
-        metavar="NAME=SPEC",
-        help="module:function or path.py:function, which makes a policy from a client's weights",
-    )
-    add("--preset", action=_Bind, choices=["atari", "retro"], help="a pixel pipeline")
-    add(
-        "--preset-option",
-        dest="preset_options",
-        action=_Bind,
-        metavar="K=V",
-        help="skip, size, stack, crop or buttons",
-    )
-    add(
-        "--isolate",
-        action=_Bind,
-        nargs=0,
-        help="one environment per process, whatever a client asks for",
-    )
-    add("--native-vector", action=_Bind, nargs=0, help="use its own vector implementation")
-    add("--python", action=_Bind, metavar="PATH", help="run its workers in this Python")
+class _PrintSdkPath(argparse.Action):
+    def __call__(self, parser: Any, flags: Any, value: Any, flag: str | None = None) -> None:
+        print(SDK_PATH)
+        parser.exit()
 
 
 def _add_network(parser: Parser) -> None:
@@ -155,68 +110,3 @@ def _add_limits(parser: Parser) -> None:
         metavar="N",
         help="recycle a worker between episodes once it holds more; implies --isolate",
     )
-
-
-class _NewOffer(argparse.Action):
-    def __call__(self, parser: Any, flags: Any, value: Any, flag: str | None = None) -> None:
-        try:
-            flags.offers = [*(flags.offers or []), Offer.parse(value)]
-        except ValueError as error:
-            raise argparse.ArgumentError(self, str(error)) from error
-
-
-class _Bind(argparse.Action):
-    def __call__(self, parser: Any, flags: Any, value: Any, flag: str | None = None) -> None:
-        if not flags.offers:
-            raise argparse.ArgumentError(self, "it must follow the --env that it belongs to")
-        offer = flags.offers[-1]
-        current = getattr(offer, self.dest)
-        if isinstance(current, list):
-            current.append(value)
-        else:
-            setattr(offer, self.dest, True if self.nargs == 0 else value)
-
-
-class _BindToWrapper(argparse.Action):
-    def __call__(self, parser: Any, flags: Any, value: Any, flag: str | None = None) -> None:
-        if not (wrappers := flags.offers and flags.offers[-1].wrappers):
-            raise argparse.ArgumentError(self, "it must follow the --wrapper that it belongs to")
-        wrappers[-1] = join_wrapper(wrappers[-1], [value])
-
-
-def _check_offers(flags: argparse.Namespace) -> None:
-    recycling = flags.max_worker_memory_mb is not None
-    if recycling and kernel.resident_bytes() is None:
-        raise ValueError("--max-worker-memory-mb works only on Linux")
-    names = set()
-    for offer in flags.offers:
-        if offer.name in names:
-            raise ValueError(f"two environments are named {offer.name}; use --env NAME=SPEC")
-        names.add(offer.name)
-        parse_pairs(offer.kwargs + offer.preset_options)
-        for wrapper in offer.wrappers:
-            parse_pairs(split_wrapper(wrapper)[1])
-        for name in offer.allowed_kwargs:
-            if not name.isidentifier():
-                raise ValueError(f"--allow-kwarg takes an argument's name, not {name!r}")
-        _check_policies(offer.policies)
-        offer.python = offer.python and locate(offer.python)
-        if offer.preset_options and not offer.preset:
-            raise ValueError("--preset-option needs a --preset")
-        # stable-retro has one emulator per process, and recycling needs one episode per process.
-        offer.isolate |= offer.preset == "retro" or recycling
-        if offer.native_vector and (offer.isolate or offer.preset):
-            raise ValueError(
-                "--native-vector cannot go with --isolate, --preset or --max-worker-memory-mb"
-            )
-
-
-def _check_policies(policies: list[str]) -> None:
-    names = set()
-    for policy in policies:
-        name, _, spec = policy.partition("=")
-        if not (re.fullmatch(r"[\w./-]+", name) and spec):
-            raise ValueError(f"--policy takes NAME=SPEC, such as mine=act.py:make, not {policy!r}")
-        if name in names:
-            raise ValueError(f"two policies of one environment are named {name}")
-        names.add(name)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import signal
+
 from envserver.text.escaping import printable
 from envserver.wire import envserver_pb2 as pb
 
@@ -27,3 +29,11 @@ def suspects(first_env: int, num_envs: int, running: int) -> range:
     """The environments to blame, given a link's ROW word."""
     envs = range(first_env, first_env + num_envs)
     return envs[running - 1 : running] if 0 < running <= num_envs else envs
+
+
+def how_it_ended(code: int) -> tuple[str, str]:
+    """A verb and what follows it, for a process's exit code."""
+    if code >= 0:
+        return "exited", f" with exit code {code}"
+    name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+    return "was killed", f" by {name}" + " (perhaps for lack of memory)" * (name == "SIGKILL")

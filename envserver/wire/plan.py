@@ -9,6 +9,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
+from envserver.text.specs import default_name
+
 # Every process of a worker's family inherits its mark in this variable, and so can be found.
 MARK_VARIABLE = "ENVSERVER_WORKER"
 # The specs that are being imported, by this worker and by those that it descends from.
@@ -17,6 +19,11 @@ IMPORTING_VARIABLE = "ENVSERVER_IMPORTING"
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 Original = Literal["gymnasium", "sb3"]
+
+
+def scratch_prefix(mark: str) -> str:
+    """Of the temporary folders of the family with this mark, which are removed when it ends."""
+    return f"envserver-{mark.replace('/', '-')}"
 
 
 @dataclass
@@ -34,12 +41,13 @@ class Offer:
     allowed_kwargs: list[str] = field(default_factory=list)
     policies: list[str] = field(default_factory=list)  # Each is NAME=SPEC.
     python: str | None = None  # For its workers, in place of the server's own.
+    old_python: str | None = None  # One that cannot run a worker, and runs the spec as a program.
 
     @classmethod
     def parse(cls, text: str) -> Offer:
         """From `[NAME=]SPEC`."""
         named = re.fullmatch(r"([\w./-]+)=(.*)", text)
-        name, spec = named.groups() if named else (text.rpartition(":")[2], text)
+        name, spec = named.groups() if named else (default_name(text), text)
         if not name or not spec:
             raise ValueError(f"expected [NAME=]SPEC, such as CartPole-v1, but got {text!r}")
         return cls(name, spec)
@@ -67,6 +75,7 @@ class Plan:
     may_not_render: bool = False  # The mode is for watchers, and the client asked for none.
     allow_calls: bool = True
     max_memory: int | None = None
+    timeout: float | None = None  # Of its session.
     timed: bool = False
     trial: bool = False  # The server's try of the offer when it starts.
     threads: int | None = None  # For BLAS and OpenMP, unless the user has chosen.

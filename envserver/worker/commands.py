@@ -24,8 +24,9 @@ from envserver.worker.frames.frames import Frames, check_rows
 from envserver.worker.groups.global_generators import GlobalGenerators
 from envserver.worker.groups.multi_agent import MultiAgentGroup, interface_of
 from envserver.worker.groups.state import Loss
-from envserver.worker.kinds import DROP_INS, MULTI_AGENT, PARTS
+from envserver.worker.kinds import DROP_INS, LIBRARY, MULTI_AGENT, PARTS, Parts
 from envserver.worker.loading.loader import Loader
+from envserver.worker.simulators.batch import can_batch
 from envserver.worker.views.renderer import ViewRenderer
 
 Spaces = tuple[Space[Any], Space[Any]]  # Of observations and of actions.
@@ -62,10 +63,17 @@ class Commands:
         """Make the environments."""
         self.group.build(loader.make)
         self._takes_env_index, self.policies = loader.takes_env_index, loader.policies()
-        if interface_of((envs := self.group.envs)[0]) != pb.GYMNASIUM:
-            self._parts = MULTI_AGENT
-            self.group = self._parts.group(self._plan, self._words[ROW:])
-            self.group.envs = envs
+        plan, envs = self._plan, self.group.envs
+        if interface_of(envs[0]) != pb.GYMNASIUM:
+            self._regroup(MULTI_AGENT)
+        elif plan.kind is Kind.VECTOR and plan.max_memory is None and can_batch(envs):
+            self._regroup(LIBRARY)
+
+    def _regroup(self, parts: Parts) -> None:
+        """As only making the environments could tell."""
+        envs, self._parts = self.group.envs, parts
+        self.group = parts.group(self._plan, self._words[ROW:])
+        self.group.envs = envs
 
     def open(self) -> pb.Opened:
         """Lay out the frames, and describe them and the environments."""

@@ -40,7 +40,7 @@ def describe(plan: Plan, env: Any, shape: pb.Reshaped, spaces: Iterable[Any]) ->
         interface=interface_of(env),
         reward_space=None if rewards is None else encode_space(rewards),
         allowed_kwargs=offer.allowed_kwargs,
-        python=offer.python,
+        python=offer.python or offer.old_python,
         shareable=is_shareable(env),
         core=describe_core(),
         warnings=() if plan.original else dict.fromkeys(_subclass_warnings(spaces)),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from envserver.wire import envserver_pb2 as pb
+
 
 class RefusedError(Exception):
     """The request cannot be carried out as asked, and no environment has moved."""
@@ -17,3 +19,15 @@ class UnsendableError(Exception):
     def __init__(self, row: int | None, message: str) -> None:
         super().__init__(message)
         self.row = row
+
+
+class SimulatorError(Exception):
+    """A library or a program has failed, as `kind` says. It has no Python traceback of ours."""
+
+    def __init__(self, kind: pb.Failure.Kind, verb: str, why: str, details: str = "") -> None:
+        super().__init__(f"{verb}{why}")
+        self.kind, self.details = kind, details
+        self._verb, self._why = verb, why
+
+    def describe(self, when: str) -> str:
+        return f"{self._verb} {when}{self._why}"

@@ -10,7 +10,7 @@ from envserver.wire import envserver_pb2 as pb
 from envserver.wire.failures import failure, suspects
 from envserver.wire.plan import Plan
 from envserver.worker import packing
-from envserver.worker.errors import NoAttributeError, RefusedError, UnsendableError
+from envserver.worker.errors import NoAttributeError, RefusedError, SimulatorError, UnsendableError
 
 _PACKAGES = {
     "ale_py": "ale-py",
@@ -43,6 +43,8 @@ def explain(error: Exception, plan: Plan, words: Any, when: str) -> pb.Failure:
         return failure(pb.Failure.REFUSED, str(error))
     if isinstance(error, UnsendableError):
         return failure(pb.Failure.RAISED, str(error), envs)
+    if isinstance(error, SimulatorError):
+        return failure(error.kind, error.describe(when), envs, error.details)
     kind, cause = pb.Failure.RAISED, error
     if isinstance(error, NoAttributeError):
         if not isinstance(error.__cause__, Exception):

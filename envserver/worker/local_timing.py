@@ -29,7 +29,7 @@ def main() -> None:
     for field, value in source.ListFields():
         if field.name != "spec":
             setattr(offer, field.name, value)
-    make = Loader(Plan(offer, max_message=0, worker_sizes=(count,)), Program()).make
+    make = Loader(Plan(offer, max_message=2**31, worker_sizes=(count,)), Program()).make
     env: Any
     if offer.native_vector or count == 1:
         env = make(0)

@@ -30,6 +30,8 @@ from envserver.worker.frames.side_messages import sendable
 from envserver.worker.loading.sources import require_unchanged
 from envserver.worker.snapshots.forking import Snapshots
 
+_SEED = "_last_seed"  # What a SimulatorEnv has in place of a generator.
+
 
 class Stateful(Protocol):
     """A part of the worker with plain data to carry over."""
@@ -90,7 +92,10 @@ class Recycler:
                 self.sources,
                 [part.state() for part in self._parts],
             ),
-            [*self._snapshots.children],
+            *(
+                [*self._snapshots.children],
+                getattr(commands.group.envs[row].unwrapped, _SEED, None),
+            ),
         ]
         descriptors: Descriptors = {**self._descriptors, "state": file_holding(values.pack(kept))}
         with contextlib.suppress(Exception):
@@ -104,7 +109,7 @@ class Recycler:
 
     def resume(self, state: int) -> None:
         """Once the environment has been made again."""
-        random, unreported, attributes, shape, self.sources, states, copies = values.unpack(
+        random, unreported, attributes, shape, self.sources, states, copies, seed = values.unpack(
             contents_of(state)
         )
         os.close(state)
@@ -118,4 +123,6 @@ class Recycler:
         for name, value in attributes.items():
             set_attribute(commands.group.envs[0], name, value)
         commands.group.envs[0].unwrapped.np_random = random
+        if seed is not None:
+            setattr(commands.group.envs[0].unwrapped, _SEED, seed)
         commands.group.state.resume(0, unreported)

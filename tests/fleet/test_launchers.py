@@ -41,6 +41,10 @@ def test_the_users_own_files_are_packed_for_ray(tmp_path, monkeypatch):
         pb.Source(spec="M=maze.py:make", wrappers=wrappers),
         {"maze.py": b"maze", "mine.py": b"mine"},
     )
+    (tmp_path / "deep/libsim.so").write_text("sim")
+    packed = pack_files(pb.Source(spec="deep/libsim.so"))
+    assert packed == (pb.Source(spec="libsim.so"), {"libsim.so": b"sim"})
+    assert pack_files(program := pb.Source(spec="exec:python a.py:1")) == (program, {})
 
 
 @pytest.mark.parametrize("learner", ["agentclient", "agentclient-cpp"])

@@ -17,6 +17,7 @@ from agentclient.learn.settings import Settings, Strict, validate
 from agentclient.servers.launching import source_flags
 from envserver.text.escaping import one_line
 from envserver.text.pairs import parse_pairs, split_wrapper
+from envserver.text.specs import names_code
 from envserver.wire import envserver_pb2 as pb
 
 _MAX_BYTES = 2**20
@@ -56,7 +57,7 @@ class Config(NamedTuple):
     def source_to_start(self, given: pb.Source | None) -> pb.Source | None:
         """What a server of our own is to serve, given the user's own `--env` and its options.
 
-        The file may come from a stranger, so nothing in it may cause an import.
+        The file may come from a stranger, so nothing in it may import or start anything.
         """
         recorded = self.source
         if recorded is None or (given and _code(given.spec) != _code(recorded.spec)):
@@ -70,7 +71,9 @@ class Config(NamedTuple):
 
     def _require_code(self, recorded: pb.Source, given: pb.Source) -> None:
         code = pb.Source(spec=recorded.spec, wrappers=recorded.wrappers)
-        lacks_code = (":" in code.spec and not given.spec) or (code.wrappers and not given.wrappers)
+        lacks_code = (names_code(code.spec) and not given.spec) or (
+            code.wrappers and not given.wrappers
+        )
         objects = {*_objects(recorded)} - {pair.partition("=")[0] for pair in given.kwargs}
         if objects or (lacks_code and not can_be_typed(code)):
             flags = one_line(shlex.join(source_flags(recorded)))
@@ -80,8 +83,8 @@ class Config(NamedTuple):
             )
         if lacks_code:
             raise RunError(
-                f"{self.path} names code to import, which only the command line may do. If you "
-                f"trust it, add: {one_line(shlex.join(source_flags(code)))}"
+                f"{self.path} names code to import or run, which only the command line may do. "
+                f"If you trust it, add: {one_line(shlex.join(source_flags(code)))}"
             )
 
     def kwargs_to_pass(self, environment: pb.Environment) -> list[str]:
@@ -109,7 +112,7 @@ def _objects(source: pb.Source) -> list[str]:
 
 def _code(spec: str) -> str:
     """A spec or a wrapper, however its user spelt the way to its file."""
-    return re.sub(r"^([\w./-]+=)?(.*/(?=[^/]*\.py:))?", "", spec)
+    return re.sub(r"^([\w./-]+=)?((?!exec:).*/(?=[^/]*\.(py:|so$)))?", "", spec)
 
 
 def _identity(source: pb.Source) -> list[object]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from agentclient.errors import RefusedError
 from agentclient.learn.training.starting import start_training
 from agentclient.servers.addresses import Addresses
-from agentclient.servers.launching import PathLike, make_source, require_literals
+from agentclient.servers.launching import PathLike, env_or_program, make_source, require_literals
 from agentclient.servers.programs import Maker, is_literal, pack_program
 from agentclient.target import Request, ray_resources
 from agentclient.transport.connection import Tls
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 def train(
     env: Maker | None = None,
     *,
+    exec: str | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     wrappers: Sequence[Maker] = (),
     preset: str | None = None,
@@ -59,6 +60,7 @@ def train(
     Args:
         env: With `server`, the name of one of its environments. Alone, what `launch` takes: a spec,
             a class or any callable.
+        exec: In place of `env`: the command of a program.
         env_kwargs: Arguments to make it with. With `server`, only those that the server allows.
         wrappers, preset, preset_options, isolate, native_vector, python, debug: As for `launch`.
         server, servers: As `address` and `servers` of `make_vec`.
@@ -70,7 +72,7 @@ def train(
     """
     if not isinstance(env_kwargs, Mapping | None):
         raise RefusedError("a training takes one dict as env_kwargs, for all its environments")
-    env, bound = _unbind("" if env is None else env)
+    env, bound = _unbind(env_or_program(env, exec))
     kwargs = {**bound, **(env_kwargs or {})}
     source = make_source(env, kwargs, wrappers, preset, preset_options, isolate, native_vector)
     _name_bound_arguments(source, env, wrappers)

@@ -30,6 +30,7 @@ from agentclient.target import Request, Target, find_target
 from agentclient.vector_env import OnFailure
 from envserver.policy.spaces import describe_inputs, describe_output
 from envserver.text.escaping import one_line
+from envserver.text.specs import names_code
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding.spaces import decode_space
 
@@ -185,7 +186,7 @@ def _how_to_resume(request: Request, path: Path) -> str:
     if server:
         for address in [server] if isinstance(server, str) else server:
             flags += ["--server", address]
-    elif source and (":" in source.spec or source.wrappers):
+    elif source and (names_code(source.spec) or source.wrappers):
         flags += source_flags(pb.Source(spec=source.spec, wrappers=source.wrappers))
     return shlex.join(flags)
 

@@ -24,6 +24,7 @@ from envserver.worker.groups.multi_agent import interface_of
 from envserver.worker.loading import presets
 from envserver.worker.loading.importing import adopt, find, find_callable, import_source, importing
 from envserver.worker.loading.sharing import is_shareable
+from envserver.worker.loading.simulators import is_simulator, make_simulator
 
 EnvFns = dict[int, Callable[[], Any]]  # By their environments' indices.
 
@@ -90,6 +91,11 @@ class Loader:
         if self._env_fns:
             return self._env_fns[index]
         offer, frozen = self._offer, self._program.factories
+        if is_simulator(offer):
+            if frozen:
+                raise RefusedError("an old Python needs the environment's name, as in old.py:make")
+            self.takes_env_index = not offer.old_python
+            return functools.partial(make_simulator, self._plan, index)
         if offer.preset == "retro":
             return import_source("stable_retro")
         if offer.preset == "atari":

@@ -1,0 +1,1 @@
+"""What `envserver check` tries, and how it words what it finds."""

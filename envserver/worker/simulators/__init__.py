@@ -1,0 +1,1 @@
+"""Simulators that speak the messages of envserver.h: libraries, and programs."""
