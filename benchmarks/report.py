@@ -19,6 +19,7 @@ NAMES = [
         "calls",
         "drop_ins",
         "peers",
+        "foreign",
         "latency",
         "sizes",
         "scaling",
@@ -28,7 +29,7 @@ NAMES = [
     ),
     *("learners", "pixel_learners", "rollouts", "waiting", "watching", "servers"),
 ]
-WITH_PEERS = ("peers", "drop_ins", "rollouts")
+WITH_PEERS = ("peers", "foreign", "drop_ins", "rollouts")
 PAGES = [DOCS / "performance.md", DOCS / "scaling.md", ROOT / "README.md"]
 PLOTS = {"sizes": DOCS / "sizes.png", "peers": DOCS / "peers.png"}
 
