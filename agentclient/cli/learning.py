@@ -11,8 +11,7 @@ from agentclient.learn.collecting.infos import InfoReader
 from agentclient.learn.inference.evaluation import Env, EvaluatedEnv, describe_evaluation, evaluate
 from agentclient.learn.inference.trained_policy import read_policy
 from agentclient.learn.runs import directory
-from agentclient.learn.runs.comparison import draw_comparison, read_curve
-from agentclient.learn.runs.curves import draw_curve
+from agentclient.learn.runs.comparison import draw_comparison, draw_run
 from agentclient.learn.runs.resuming import run_config
 from agentclient.learn.settings import Settings, validate
 from agentclient.target import find_target
@@ -127,10 +126,8 @@ def plot(parser: Parser, arguments: list[str]) -> None:
     if out.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise RunError(f"--out takes a file that ends in .png, .svg or .pdf, not {out}")
     paths = {each.resolve(): each for each in (flags.run_dir, *flags.others)}
-    curves = [read_curve(each) for each in paths.values()]
-    out.parent.mkdir(parents=True, exist_ok=True)
     if flags.others:
-        print(out, *draw_comparison(out, curves), sep="\n  ")
+        print(out, *draw_comparison(out, [*paths.values()]), sep="\n  ")
     else:
-        draw_curve(out, flags.run_dir.resolve().name, curves[0].episodes, curves[0].info_keys)
+        draw_run(out, flags.run_dir)
         print(out)

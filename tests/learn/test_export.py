@@ -12,7 +12,6 @@ from gymnasium.vector.utils import batch_space, iterate
 import agentclient
 from agentclient.learn.inference.exporting import export_policy
 from agentclient.learn.inference.trained_policy import TrainedPolicy
-from agentclient.learn.runs.comparison import band_of
 from agentclient.learn.settings import Settings
 from agentclient.learn.training.loop import make_learner
 from tests.forked import run_forked
@@ -96,11 +95,9 @@ def test_plot_joins_the_seeds_of_one_setting(tmp_path):
         config = shutil.copytree(STORED, tmp_path / name) / "config.toml"
         config.write_text(config.read_text().replace(*change))
     shown = output_of(run_forked("agentclient", "plot", *changes, cwd=tmp_path))
-    assert shown.splitlines() == ["curves.png", "  gamma 0.95 (2 runs)", "  gamma 0.5"]
+    assert shown.splitlines() == [
+        "curves.png",
+        "  gamma=0.95: -1,027 (2 runs, -1,027 to -1,027)",
+        "  gamma=0.5: -1,027",
+    ]
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
-
-
-def test_a_band_is_the_mean_and_spread_over_the_steps_that_all_runs_cover():
-    band = band_of([([10, 20, 30], [1, 1, 1]), ([15, 50], [5, 5])])
-    assert (band.steps[0], band.steps[-1]) == (15, 30)
-    assert ({*band.mean}, {*band.std}) == ({3}, {2})

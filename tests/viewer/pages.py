@@ -77,6 +77,28 @@ def click_for_step(page, step):
     expect(fact(page, "step")).to_have_text(str(step))
 
 
+def names(page):
+    return page.locator(".list tbody label")
+
+
+def tick_box(page, name):
+    return page.get_by_label(name, exact=True)
+
+
+def legend(page, part="label"):
+    return page.locator(f".legend .{part}")
+
+
+def colors(page):
+    swatches = legend(page, "swatch").evaluate_all("all => all.map(e => e.style.background)")
+    return dict(zip(legend(page).all_inner_texts(), swatches, strict=True))
+
+
+def point_at(page, share):
+    box = page.locator(".u-over").bounding_box()
+    page.mouse.move(box["x"] + share * box["width"], box["y"] + box["height"] / 2)
+
+
 def assert_plain_words(page):
     """No class of Python's, and none of gRPC's own text."""
     assert not _INTERNALS.search(page.locator("body").inner_text())

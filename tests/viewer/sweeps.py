@@ -1,5 +1,7 @@
 """Run directories with known curves, in the format of a real one."""
 
+import json
+
 import tomlkit
 
 from tests.servers import ROOT
@@ -8,10 +10,11 @@ _SETTINGS = tomlkit.parse((ROOT / "tests/learn/format-1/config.toml").read_text(
 
 
 def write_run(path, score, episodes=50, **settings):
-    """Every episode has 100 steps and the return `score`. One in four succeeds."""
+    """An episode has 100 steps and the return `score`, or `score(step)`. One in four succeeds."""
+    total = score if callable(score) else lambda step: score
     path.mkdir(parents=True, exist_ok=True)
     (path / "config.toml").write_text(tomlkit.dumps(_SETTINGS | settings))
-    rows = [f"{100 * n},0,{score},100,{int(n % 4 == 0)}\n" for n in range(1, episodes + 1)]
+    rows = [f"{100 * n},0,{total(100 * n)},100,{int(n % 4 == 0)}\n" for n in range(1, episodes + 1)]
     (path / "episodes.csv").write_text("step,env,return,length,is_success\n" + "".join(rows))
     return path
 
@@ -22,3 +25,7 @@ def write_sweep(folder, rates=10):
         for seed in range(3):
             settings = {"seed": seed, "learning_rate": (rate + 1) / 1000}
             write_run(folder / f"lr{rate}/seed{seed}", 100 * rate + 10 * seed, **settings)
+
+
+def write_ending(path, steps, stopped_by):
+    (path / "summary.json").write_text(json.dumps({"steps": steps, "stopped_by": stopped_by}))

@@ -10,7 +10,17 @@ from playwright.sync_api import expect
 import agentclient
 from tests.servers import eventually
 from tests.viewer.conftest import BRIEF_TRAINING
-from tests.viewer.pages import assert_plain_words, button, click, pixels
+from tests.viewer.pages import (
+    assert_plain_words,
+    button,
+    click,
+    colors,
+    legend,
+    names,
+    pixels,
+    point_at,
+    tick_box,
+)
 from tests.viewer.sweeps import write_run, write_sweep
 
 pytestmark = pytest.mark.extended
@@ -19,28 +29,6 @@ pytestmark = pytest.mark.extended
 @pytest.fixture
 def window():
     return "laptop"
-
-
-def names(page):
-    return page.locator(".list tbody label")
-
-
-def tick_box(page, name):
-    return page.get_by_label(name, exact=True)
-
-
-def legend(page, part="label"):
-    return page.locator(f".legend .{part}")
-
-
-def colors(page):
-    swatches = legend(page, "swatch").evaluate_all("all => all.map(e => e.style.background)")
-    return dict(zip(legend(page).all_inner_texts(), swatches, strict=True))
-
-
-def point_at(page, share):
-    box = page.locator(".u-over").bounding_box()
-    page.mouse.move(box["x"] + share * box["width"], box["y"] + box["height"] / 2)
 
 
 @pytest.mark.parametrize("window", ["laptop", "phone"])
@@ -76,7 +64,8 @@ def test_two_hundred_runs_are_sorted_filtered_and_drawn(page, link, runs):
     click(page, "Score")
     best = page.locator(".list tbody tr").first.locator("th, td")
     expect(best).to_have_text(
-        ["lr66/seed2", "6,620", "5,000", "Pendulum-v1", "2", "0.067", re.compile(r"\d\d:\d\d")]
+        ["lr66/seed2", "6,620", "5,000", "Pendulum-v1", "2", "0.067", re.compile(r"\d\d:\d\d")],
+        use_inner_text=True,
     )
     click(page, "learning_rate")
     expect(names(page).first).to_have_text("lr0/seed0")
@@ -145,12 +134,12 @@ def test_choice_and_zoom_survive_updates_reloads_and_back(page, link, runs):
     page.go_back()
     expect(last).to_have_value("")
     page.go_back()
-    expect(legend(page)).to_have_text(["a", "b"])
+    expect(legend(page)).to_have_text(["steps=1", "steps=2", "steps=3"])
 
 
 def test_lists_follow_a_training_a_video_and_a_deletion(page, link, runs, headless, closing):
     page.goto(f"{link}#runs")
-    expect(page.locator(".empty code")).to_contain_text(f"--out {runs}/first")
+    expect(page.locator(".empty code")).to_contain_text(f"--out {runs}/run-1")
     playing = closing(page.context.new_page())
     playing.goto(f"{link}#play/Walk")
     actors = playing.get_by_label("Actions").locator("option")

@@ -13,15 +13,17 @@ from tests.viewer.conftest import running_viewer
 
 UPGRADE = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
 UPGRADE["Sec-WebSocket-Key"] = "A" * 22 + "=="
-ROUTES = "/ /static/main.js /api/server /api/runs /api/run /api/video /ws/play /ws/watch/1/0 /none"
+ROUTES = (
+    "/ /static/main.js /api/server /api/runs /api/chart /api/video /ws/play /ws/watch/1/0 /none"
+)
 
 
-def get(link, path, token=True, **headers):
+def get(link, path, token=True, body=None, **headers):
     parts = urlsplit(link)
     token = parse_qs(parts.query)["token"][0] if token is True else token
     connection = http.client.HTTPConnection(parts.netloc, timeout=20)
     query = f"{'&' if '?' in path else '?'}token={quote(token)}" if token else ""
-    connection.request("GET", path + query, headers=headers)
+    connection.request("POST" if body else "GET", path + query, body, headers)
     with connection.getresponse() as response:
         body = b"" if response.status == 101 else response.read()
     connection.close()
@@ -51,15 +53,19 @@ def test_nothing_outside_the_runs_folder_is_served(link, runs, tmp_path):
         (folder / "film.mp4").write_bytes(folder.name.encode())
     (inside / "link.mp4").symlink_to(outside / "film.mp4")
     (runs / "door").symlink_to(outside)
-    assert [each["name"] for each in json.loads(get(link, "/api/runs")[1])] == ["one"]
-    assert json.loads(get(link, "/api/run?name=one")[1])["videos"] == ["one/film.mp4"]
+    (inside / "episodes.csv").unlink()
+    (inside / "episodes.csv").symlink_to(outside / "episodes.csv")
+    (listed,) = json.loads(get(link, "/api/runs")[1])
+    assert (listed["name"], [*listed["videos"]], listed["score"]) == ("one", ["one/film.mp4"], None)
     assert get(link, "/api/video?path=one/film.mp4") == (200, b"one")
     climb = os.path.relpath(outside, runs)
     paths = [f"{climb}/film.mp4", f"{outside}/film.mp4", "one/link.mp4", "door/film.mp4"]
     for path in [*paths, "one/config.toml", "one/\0.mp4", ""]:
         assert get(link, f"/api/video?path={quote(path)}")[0] == 404, path
-    for name in (climb, str(outside), "door"):
-        assert get(link, f"/api/run?name={quote(name)}")[0] == 404
+    request = {"runs": [climb, str(outside), "door"], "curve": "return", "seedsApart": True}
+    assert get(link, "/api/chart", body=json.dumps(request))[0] == 400
+    chart = get(link, "/api/chart", body=json.dumps(request | {"from": None, "to": None}))[1]
+    assert json.loads(chart) == {"steps": [], "lines": []}
     assert get(link, "/static/../cli.py")[0] in (403, 404)
 
 

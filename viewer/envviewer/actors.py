@@ -55,7 +55,7 @@ def load_actor(name: str, runs: Runs | None) -> Future[Actor]:
                 raise ValueError(f"there is no actor {name}")
             run = name.removeprefix(_RUN)
             policy = agentclient.load(runs.policy(run))
-            loaded.set_result(Actor(name, policy, runs.environment(run)))
+            loaded.set_result(Actor(name, policy, runs.results(run).env))
         except Exception as error:
             loaded.set_exception(error)
 

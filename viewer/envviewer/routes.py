@@ -10,6 +10,7 @@ from urllib.parse import quote
 from aiohttp import web
 
 from agentclient import RunError
+from envviewer.charts import chart
 from envviewer.feeds import serve_feed
 from envviewer.playing import Player
 from envviewer.runs import Runs
@@ -33,7 +34,7 @@ class Routes:
         app.router.add_get("/ws/play", self._play)
         if self._runs:
             app.router.add_get("/api/runs", self._list_runs)
-            app.router.add_get("/api/run", self._run)
+            app.router.add_post("/api/chart", self._chart)
             app.router.add_get("/api/video", self._video)
         return app
 
@@ -45,6 +46,7 @@ class Routes:
     async def _overview(self, request: web.Request) -> web.Response:
         ours = {"address": self._server.address, "hasRuns": self._runs is not None}
         ours["runsFolder"] = str(self._runs.folder) if self._runs else ""
+        ours["nextRun"] = self._runs.unused_path() if self._runs else ""
         return web.json_response(ours | await asyncio.to_thread(self._server.overview))
 
     async def _watch(self, request: web.Request) -> web.StreamResponse:
@@ -67,13 +69,17 @@ class Routes:
         response.enable_compression()  # A sweep's settings are nearly all alike.
         return response
 
-    async def _run(self, request: web.Request) -> web.Response:
+    async def _chart(self, request: web.Request) -> web.Response:
+        """It changes nothing, and is a POST because a sweep's names do not fit in an address."""
         assert self._runs is not None
         try:
-            details = await asyncio.to_thread(self._runs.details, request.query.get("name", ""))
-        except (RunError, OSError):
-            raise web.HTTPNotFound(text="The runs folder has no such run.") from None
-        return web.json_response(details)
+            response = web.json_response(
+                await asyncio.to_thread(chart, self._runs, await request.json())
+            )
+        except (ValueError, RecursionError):
+            raise web.HTTPBadRequest(text="Expected runs to chart, as JSON.") from None
+        response.enable_compression()
+        return response
 
     async def _video(self, request: web.Request) -> web.StreamResponse:
         assert self._runs is not None

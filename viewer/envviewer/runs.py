@@ -3,20 +3,33 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
+import re
 import threading
-from collections.abc import Callable
 from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple
 
 from agentclient import RunError
-from envviewer.run_files import Curves, read_curves, read_settings, read_steps
+from agentclient.sweeps.labels import setting_key
+from agentclient.sweeps.results import (
+    CONFIG,
+    EPISODES,
+    SUMMARY,
+    Reader,
+    Results,
+    read_file,
+    read_results,
+)
 
-_CONFIG, _EPISODES, _SUMMARY = "config.toml", "episodes.csv", "summary.json"
 _POLICY = "policy.safetensors"
+# A directory with two of these is a run. One alone may be anybody's.
+_RUN_FILES = {CONFIG, EPISODES, SUMMARY, _POLICY, "checkpoint.safetensors"}
+_FAILURES = "failures"
 _DEEPEST = 4
 _VIDEOS = (".mp4", ".webm", ".gif")
+_RECORDING = ".envrec"
 _READING_SHARE = 0.1  # The most of its time that the viewer spends on one file that keeps growing.
 _QUICK_SECONDS = 0.05  # A file that is read faster than this is read at every change.
 
@@ -27,109 +40,120 @@ class _Reading(NamedTuple):
     version: str
     content: Any
     problem: str
-    fresh_until: float = 0.0
+    fresh_until: float
 
 
 class Runs:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
-        self._readings: dict[tuple[str, str], _Reading] = {}
+        self._readings: dict[Path, _Reading] = {}
         self._lock = threading.Lock()  # Or each page would read a large sweep for itself.
 
     def listing(self) -> list[dict[str, Any]]:
         """The newest first."""
-        found = []
+        found = {}
         for folder, folders, files in os.walk(self.folder):
             name = Path(folder).relative_to(self.folder)
             if len(name.parts) >= _DEEPEST:
                 folders.clear()
-            if _CONFIG in files and _EPISODES in files:
-                with contextlib.suppress(RunError, OSError):  # It leads outside, or has just gone.
-                    found.append(self._entry(str(name), files))
-        names = {run["name"] for run in found}
+            if len(_RUN_FILES.intersection(files)) > 1:
+                with contextlib.suppress(RunError, OSError):  # It has just gone.
+                    found[Path(folder)] = self._entry(_as_text(str(name)), Path(folder))
         with self._lock:
-            self._readings = {key: each for key, each in self._readings.items() if key[0] in names}
-        return sorted(found, key=lambda run: (-run["started"], run["name"]))
+            self._readings = {at: each for at, each in self._readings.items() if at.parent in found}
+        return sorted(found.values(), key=lambda run: (-run["started"], run["name"]))
 
-    def _entry(self, name: str, files: list[str]) -> dict[str, Any]:
-        settings = self._read(name, _CONFIG, read_settings, {})
-        episodes = self._read(name, _EPISODES, read_curves, Curves())
-        curves, steps = episodes.content, 0
-        if _SUMMARY in files:
-            with contextlib.suppress(RunError):
-                steps = self._read(name, _SUMMARY, read_steps, 0).content
+    def _entry(self, name: str, folder: Path) -> dict[str, Any]:
+        run = read_results(name, folder, self._read)
+        episodes = self._readings.get(folder / EPISODES)
         return {
             "name": name,
-            "env": settings.content.get("environment.name", ""),
-            "started": self._file(name, _CONFIG).stat().st_mtime,
-            "changed": self._file(name, _EPISODES).stat().st_mtime,
-            "version": episodes.version,
-            "steps": max([steps, *curves.steps[-1:]]),
-            "score": curves.returns[-1] if curves.returns else None,
-            "settings": settings.content,
-            "infos": list(curves.infos),
-            "videos": self._videos(name, files),
-            "hasPolicy": _POLICY in files,
-            "problem": settings.problem or episodes.problem or curves.problem,
+            "env": run.env,
+            "group": setting_key(run),
+            "started": run.started,
+            "state": run.state,
+            "version": episodes.version if episodes else "",
+            "steps": run.steps,
+            "score": run.curves.returns[-1] if run.curves.returns else None,
+            "settings": run.settings,
+            "infos": list(run.curves.infos),
+            "videos": self._versions(folder, _VIDEOS),
+            "failures": list(self._versions(folder / _FAILURES, (_RECORDING,))),
+            "hasPolicy": (folder / _POLICY).exists(),
+            "problem": run.problem,
         }
 
-    def details(self, name: str) -> dict[str, Any]:
-        """A run's curves, beside its settings and the paths of its videos."""
-        files = [each.name for each in self._file(name, _CONFIG).parent.iterdir()]
-        entry = self._entry(name, files)
-        episodes = self._read(name, _EPISODES, read_curves, Curves())
-        own = {"version": episodes.version, "videos": list(entry["videos"])}
-        return {**entry, **vars(episodes.content), **own, "problem": entry["problem"]}
+    def results(self, name: str) -> Results:
+        try:
+            return read_results(name, self._find(name), self._read)
+        except OSError:
+            raise RunError(f"the runs folder has no run {name!r}") from None
 
-    def environment(self, name: str) -> str:
-        """The name of the one that a run was trained on, if that is known."""
-        with contextlib.suppress(RunError, OSError):
-            return str(
-                self._read(name, _CONFIG, read_settings, {}).content.get("environment.name", "")
-            )
-        return ""
+    def unused_path(self) -> str:
+        """For the next training's `--out`."""
+        paths = (self.folder / f"run-{number}" for number in itertools.count(1))
+        return str(next(path for path in paths if not os.path.lexists(path)))
 
     def policy(self, name: str) -> Path:
-        return self._file(name, _POLICY)
+        return self._file(f"{name}/{_POLICY}", (_POLICY,))
 
-    def video(self, path: str) -> Path:
-        if (file := self._file(path)).suffix.lower() not in _VIDEOS:
-            raise RunError(f"{path!r} is not a video")
-        return file
+    def video(self, name: str) -> Path:
+        return self._file(name, _VIDEOS)
 
-    def _videos(self, name: str, files: list[str]) -> dict[str, str]:
-        """The version of each, by its path."""
-        videos = {}
-        for path in sorted(f"{name}/{file}" for file in files if file.lower().endswith(_VIDEOS)):
-            with contextlib.suppress(RunError, OSError):
-                videos[path] = _version(self.video(path))
-        return videos
+    def recording(self, name: str) -> Path:
+        return self._file(name, (_RECORDING,))
 
-    def _file(self, *parts: str) -> Path:
-        with contextlib.suppress(OSError, RuntimeError, ValueError):
-            path = self.folder.joinpath(*parts).resolve()
-            if path.is_relative_to(self.folder) and path.is_file():
-                return path
-        raise RunError(f"the runs folder has no file {os.path.join(*parts)!r}")  # noqa: PTH118
+    def _versions(self, folder: Path, endings: tuple[str, ...]) -> dict[str, str]:
+        """Of each such file in the folder, by its name."""
+        versions = {}
+        for path in sorted(folder.glob("*")):
+            if path.name.lower().endswith(endings):
+                name = _as_text(str(path.relative_to(self.folder)))
+                with contextlib.suppress(RunError, OSError):
+                    versions[name] = _version(self._file(name, endings))
+        return versions
 
-    def _read(self, name: str, file: str, read: Callable[[Path], Any], otherwise: Any) -> _Reading:
-        version = _version(path := self._file(name, file))
+    def _file(self, name: str, endings: tuple[str, ...]) -> Path:
+        if not ((path := self._find(name)).is_file() and path.name.lower().endswith(endings)):
+            raise RunError(f"the runs folder has no file {name!r}")
+        return path
+
+    def _find(self, name: str) -> Path:
+        for spelling in (name, _as_path(name)):
+            with contextlib.suppress(OSError, RuntimeError, ValueError):
+                if (path := (self.folder / spelling).resolve(True)).is_relative_to(self.folder):
+                    return path
+        raise RunError(f"the runs folder has no {name!r}")
+
+    def _read(self, path: Path, reader: Reader) -> Any:
+        """As `read_file`, but only once for each version of a file."""
+        version = read_file(path, _version)
         with self._lock:
-            last, start = self._readings.get((name, file)), monotonic()
-            if last and (last.version == version or start < last.fresh_until):
-                return last
-            try:
-                content, problem = read(path), ""
-            except RunError as error:
-                content, problem = otherwise, str(error)
-            except (OSError, MemoryError):
-                content, problem = otherwise, f"{file} cannot be read"
-            took = monotonic() - start
-            fresh_until = start + took / _READING_SHARE if took > _QUICK_SECONDS else 0.0
-            self._readings[name, file] = _Reading(version, content, problem, fresh_until)
-            return self._readings[name, file]
+            reading, start = self._readings.get(path), monotonic()
+            if reading is None or (reading.version != version and start >= reading.fresh_until):
+                try:
+                    if not (path.resolve().is_relative_to(self.folder) and path.is_file()):
+                        raise RunError(f"{path.name} is not a file in the runs folder")
+                    content, problem = read_file(path, reader), ""
+                except RunError as error:
+                    content, problem = None, str(error)
+                took = monotonic() - start
+                fresh_until = start + took / _READING_SHARE if took > _QUICK_SECONDS else 0.0
+                reading = self._readings[path] = _Reading(version, content, problem, fresh_until)
+        if reading.problem:
+            raise RunError(reading.problem)
+        return reading.content
 
 
 def _version(path: Path) -> str:
     status = path.stat()
     return f"{status.st_ctime_ns:x}-{status.st_size:x}"
+
+
+def _as_text(path: str) -> str:
+    r"""A browser cannot hand back a byte that is not UTF-8, so a name spells it as \xff."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def _as_path(text: str) -> str:
+    return re.sub(r"\\x([89a-f][0-9a-f])", lambda byte: os.fsdecode(bytes.fromhex(byte[1])), text)

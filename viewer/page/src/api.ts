@@ -10,8 +10,9 @@ export function signed(path: string, query: Record<string, string> = {}): string
   return url.href;
 }
 
-export async function ask(path: string, query?: Record<string, string>): Promise<string> {
-  const response = await fetch(signed(path, query));
+/** With a `body`, it is a POST. */
+export async function ask(path: string, body?: string): Promise<string> {
+  const response = await fetch(signed(path), { method: body ? "POST" : "GET", body });
   if (!response.ok) throw new Error(await response.text());
   return response.text();
 }

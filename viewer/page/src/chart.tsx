@@ -10,6 +10,8 @@ export interface Line {
   values: Values;
   /** The lower and the upper edge. */
   band?: [Values, Values];
+  /** Thin dashed lines in its colour. */
+  dashed?: Values[];
 }
 
 interface Props {
@@ -33,7 +35,7 @@ export function Chart(props: Props) {
   const plot = useRef<uPlot | null>(null);
   const latest = useRef(props);
   latest.current = props;
-  const shape = lines.map(({ color, band }) => `${color}${band ? "+" : ""}`).join();
+  const shape = lines.map(({ color, band, dashed }) => [color, !band, dashed?.length]).join();
 
   useLayoutEffect(() => {
     const element = box.current;
@@ -82,9 +84,13 @@ const sizeOf = (element: HTMLElement) => ({
   height: element.clientHeight,
 });
 
-/** The lines come first, and then the edges of their bands. */
+/** The lines come first, then the edges of their bands, and then the dashed ones. */
 function dataOf({ xs, lines }: Pick<Props, "xs" | "lines">): uPlot.AlignedData {
-  return [xs, ...lines.map((line) => line.values), ...lines.flatMap((line) => line.band ?? [])];
+  const [bands, dashed] = [
+    lines.flatMap((each) => each.band ?? []),
+    lines.flatMap((each) => each.dashed ?? []),
+  ];
+  return [xs, ...lines.map((line) => line.values), ...bands, ...dashed];
 }
 
 function optionsFor(latest: { current: Props }, element: HTMLElement): uPlot.Options {
@@ -118,6 +124,9 @@ function optionsFor(latest: { current: Props }, element: HTMLElement): uPlot.Opt
         points: { show: false, filter: lonePoints, fill: color },
       })),
       ...banded.flatMap(() => [{ ...edge }, { ...edge }]),
+      ...lines.flatMap(({ color, dashed = [] }) =>
+        dashed.map(() => ({ ...edge, stroke: color, width: 1, dash: [4, 4] })),
+      ),
     ],
     bands: banded.map(({ color }, index) => {
       const lower = 1 + lines.length + 2 * index;

@@ -4,10 +4,11 @@ import { command } from "./format";
 import type { Overview } from "./messages";
 import { Empty } from "./notes";
 
-export function trainCommand({ address, environments }: Overview, ...more: string[]): string {
+/** Its run lands where this viewer shows it. */
+export function trainCommand({ address, environments, nextRun }: Overview): string {
   const env = environments[0]?.name;
   const where = env ? ["--server", address, "--env", env] : ["--env", "CartPole-v1"];
-  return command("agentclient", "train", ...where, ...more);
+  return command("agentclient", "train", ...where, ...(nextRun ? ["--out", nextRun] : []));
 }
 
 export function Home({ overview }: { overview: Overview }) {

@@ -131,6 +131,8 @@ export interface Overview {
   address: string;
   hasRuns: boolean;
   runsFolder: string;
+  /** A path in that folder which no run has. Empty without a folder. */
+  nextRun: string;
   error?: string;
   environments: Environment[];
   sessions: Session[];
@@ -139,7 +141,10 @@ export interface Overview {
 export interface Run {
   name: string;
   env: string;
+  /** The same for runs that are seeds of one setting. */
+  group: string;
   started: number;
+  state: "finished" | "still training" | "stopped early" | "damaged";
   /** Changes whenever its curves do. */
   version: string;
   steps: number;
@@ -149,15 +154,32 @@ export interface Run {
   infos: string[];
   /** The version of each, by its path. */
   videos: Record<string, string>;
+  /** The paths of its recordings. */
+  failures: string[];
   hasPolicy: boolean;
   problem: string;
 }
 
 export type Values = (number | null)[];
 
-export interface Curves {
+export interface Reading {
+  mean: Values;
+  lowest: Values;
+  highest: Values;
+}
+
+/** agentclient/sweeps/lines.py describes the fields. */
+export interface RunLine {
+  label: string;
+  names: string[];
+  count: number;
+  curve: Reading;
+  end: Reading;
+  leftOut: Values[];
+  remark: string;
+}
+
+export interface Comparison {
   steps: number[];
-  returns: Values;
-  lengths: Values;
-  infos: Record<string, Values>;
+  lines: RunLine[];
 }

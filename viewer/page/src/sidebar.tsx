@@ -70,8 +70,8 @@ export function Sidebar({ route, overview, stale, onWatch }: Props) {
               ),
             )}
         </div>
-        <h2>Watch</h2>
-        <div class="sessions">
+        <h2 class="live">Watch</h2>
+        <div class="live sessions">
           {reached && !overview.sessions.length && <p>No session is open.</p>}
           {reached &&
             overview.sessions.map(({ id, env, numEnvs, peer }) =>

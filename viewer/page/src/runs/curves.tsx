@@ -2,12 +2,14 @@
 
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { ask } from "../api";
-import { Chart } from "../chart";
+import { Chart, type Line } from "../chart";
 import { measured, whole } from "../format";
-import type { Curves, Run } from "../messages";
+import type { Comparison, Run, RunLine } from "../messages";
 import { changeQuery } from "../route";
 import type { Choices } from "./choices";
-import { linesOf, type RunLine } from "./lines";
+
+const NOTHING: Comparison = { steps: [], lines: [] };
+const RETRY_SECONDS = 2;
 
 interface Props {
   runs: Run[];
@@ -16,17 +18,21 @@ interface Props {
 }
 
 export function CurvesOfRuns({ runs, colors, choices }: Props) {
-  const { curve, seedsApart, from, to } = choices;
-  const curves = useCurves(runs);
-  const { xs, lines } = useMemo(
-    () => linesOf(runs, curves, colors, { curve, seedsApart, from, to }),
-    [runs, curves, colors, curve, seedsApart, from, to],
+  const { comparison, loading, failed } = useComparison(runs, choices);
+  const xs = comparison.steps;
+  const lines = useMemo(
+    () => comparison.lines.map((line) => ({ ...line, ...drawn(line, colors) })),
+    [comparison, colors],
   );
   const [cursor, setCursor] = useState<number | undefined>(undefined);
   const [focus, setFocus] = useState<number | undefined>(undefined);
   const step = xs[cursor ?? -1];
-  const loading = runs.some((run) => !curves.has(run.name));
-  const lack = loading ? "Loading…" : "The ticked runs have no values for this curve yet.";
+  let message = "";
+  if (!runs.length) message = "Tick runs to see their curves.";
+  else if (failed) message = "The curves could not be fetched. Trying again…";
+  else if (!xs.length) {
+    message = loading ? "Loading…" : "The ticked runs have no values for this curve yet.";
+  }
   return (
     <section class="curves">
       <div class="plot">
@@ -40,12 +46,10 @@ export function CurvesOfRuns({ runs, colors, choices }: Props) {
             changeQuery({ from: range?.[0].toString(), to: range?.[1].toString() })
           }
         />
-        {!xs.length && (
-          <p class="message">{runs.length ? lack : "Tick runs to see their curves."}</p>
-        )}
+        {message && <p class="message">{message}</p>}
       </div>
       <div class="legend">
-        <h2>{step === undefined ? "Last values" : `At step ${whole(step)}`}</h2>
+        <h2>{step === undefined ? "At the end of each run" : `At step ${whole(step)}`}</h2>
         {/* biome-ignore lint/a11y/noNoninteractiveTabindex: keys scroll only what has the focus */}
         <ul tabIndex={0} onPointerLeave={() => setFocus(undefined)}>
           {lines.map((line, index) => (
@@ -63,49 +67,60 @@ export function CurvesOfRuns({ runs, colors, choices }: Props) {
   );
 }
 
-function Entry({ line, cursor }: { line: RunLine; cursor?: number }) {
-  const { label, color, values, band, counts, names } = line;
-  // A group's last value is at the last step that all its runs reached, and not its longest alone.
-  const at = cursor ?? counts.lastIndexOf(Math.max(...counts));
-  const count = counts[at] ?? 0;
+function drawn({ names, count, curve, leftOut }: RunLine, colors: Map<string, string>): Line {
+  return {
+    // Until the next answer comes, a line may hold runs that are no longer ticked.
+    color: names.map((name) => colors.get(name)).find(Boolean) ?? "transparent",
+    values: curve.mean,
+    band: count > 1 ? [curve.lowest, curve.highest] : undefined,
+    dashed: leftOut,
+  };
+}
+
+function Entry({ line, cursor }: { line: RunLine & Line; cursor?: number }) {
+  const { label, color, count, names, remark } = line;
+  const { mean, lowest, highest } = cursor === undefined ? line.end : line.curve;
+  const at = cursor ?? 0;
+  let runs = names[0] === label ? "" : names[0];
+  if (names.length > 1) runs = `${count < names.length ? `${count} of ` : ""}${names.length} runs`;
+  if (count > 1 && mean[at] !== null) {
+    runs += `, ${measured(lowest[at])} to ${measured(highest[at])}`;
+  }
   return (
     <>
       <i class="swatch" style={{ background: color }} />
       <span class="label">{label}</span>
-      <b class="value">{measured(values[at])}</b>
-      {band && (
-        <small>
-          {count === names.length ? count : `${count} of ${names.length}`} runs
-          {count > 1 && `, ${measured(band[0][at])} to ${measured(band[1][at])}`}
-        </small>
-      )}
+      <b class="value">{measured(mean[at])}</b>
+      {runs && <small>{runs}</small>}
+      {remark && <span class="remark">{remark}</span>}
     </>
   );
 }
 
-/** Fetches each run's curves, and again whenever its version changes. */
-function useCurves(runs: Run[]): Map<string, Curves> {
-  const [curves, setCurves] = useState(() => new Map<string, Curves>());
-  const versions = useRef(new Map<string, string>());
+/** Asks again whenever the runs or the choices change, one request at a time. */
+function useComparison(runs: Run[], { curve, seedsApart, from, to }: Choices) {
+  const request = JSON.stringify({
+    runs: runs.map((run) => run.name),
+    versions: runs.map(({ version, group, state, steps }) => [version, group, state, steps]),
+    ...{ curve, seedsApart, from: from ?? null, to: to ?? null },
+  });
+  const [answer, setAnswer] = useState({ request: "", comparison: NOTHING, failed: false });
   const busy = useRef(false);
   useEffect(() => {
-    const stale = runs.filter((run) => versions.current.get(run.name) !== run.version);
-    if (busy.current || !stale.length) return;
+    if (busy.current || answer.request === request) return;
     busy.current = true;
-    const fetched = new Map(curves);
-    const fetchOne = async ({ name, version }: Run) => {
-      fetched.set(name, JSON.parse(await ask("api/run", { name })));
-      versions.current.set(name, version);
+    const fetchOnce = async () => {
+      let next = { ...answer, request: "", failed: true };
+      try {
+        next = { request, comparison: JSON.parse(await ask("api/chart", request)), failed: false };
+      } catch {
+        setAnswer(next);
+        await new Promise((resolve) => setTimeout(resolve, 1000 * RETRY_SECONDS));
+      }
+      busy.current = false;
+      setAnswer({ ...next }); // Which has this effect look again.
     };
-    Promise.allSettled(stale.map(fetchOne)).then((results) => {
-      const finish = () => {
-        busy.current = false;
-        setCurves(new Map(fetched)); // Which has this effect look again.
-      };
-      if (results.every(({ status }) => status === "fulfilled")) return finish();
-      setCurves(fetched);
-      setTimeout(finish, 2000);
-    });
-  }, [runs, curves]);
-  return curves;
+    fetchOnce();
+  }, [request, answer]);
+  return { ...answer, loading: answer.request !== request };
 }

@@ -1,5 +1,6 @@
 // The ticked runs' settings and videos.
 
+import { useState } from "preact/hooks";
 import { signed } from "../api";
 import { command } from "../format";
 import type { Overview, Run } from "../messages";
@@ -59,19 +60,25 @@ export function Videos({ runs, overview }: { runs: Run[]; overview: Overview }) 
   }
   return (
     <div class="videos">
-      {videos.map(([path, version]) => {
-        const src = signed("api/video", { path, version });
-        return (
-          <figure key={path}>
-            {/\.gif$/i.test(path) ? (
-              <img src={src} alt={path} loading="lazy" />
-            ) : (
-              <video src={src} controls loop muted playsInline preload="metadata" />
-            )}
-            <figcaption>{path}</figcaption>
-          </figure>
-        );
-      })}
+      {videos.map(([path, version]) => (
+        <Video key={`${path}/${version}`} path={path} version={version} />
+      ))}
     </div>
+  );
+}
+
+function Video({ path, version }: { path: string; version: string }) {
+  const [failed, setFailed] = useState(false);
+  const source = { src: signed("api/video", { path, version }), onError: () => setFailed(true) };
+  return (
+    <figure>
+      {/\.gif$/i.test(path) ? (
+        <img {...source} hidden={failed} alt={path} loading="lazy" />
+      ) : (
+        <video {...source} hidden={failed} controls loop muted playsInline preload="metadata" />
+      )}
+      <figcaption>{path}</figcaption>
+      {failed && <p class="problem">It cannot be played. The file may be cut short or damaged.</p>}
+    </figure>
   );
 }

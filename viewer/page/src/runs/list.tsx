@@ -6,7 +6,8 @@ import type { Run } from "../messages";
 import { Empty } from "../notes";
 import { changeQuery } from "../route";
 import { type Choices, ticking } from "./choices";
-import { differingKeys, ENV_NAME, settingOf, sorted } from "./sweep";
+import type { Filtered } from "./filter";
+import { settingOf, sorted, sweptKeys } from "./sweep";
 
 const when = new Intl.DateTimeFormat("en", {
   month: "short",
@@ -16,17 +17,16 @@ const when = new Intl.DateTimeFormat("en", {
   hourCycle: "h23",
 });
 
-interface Props {
-  /** Those that pass the filter. */
-  runs: Run[];
+interface Props extends Filtered {
   ticked: string[];
   colors: Map<string, string>;
   choices: Choices;
 }
 
-export function List({ runs, ticked, colors, choices: { sort, descending } }: Props) {
-  const keys = useMemo(() => differingKeys(runs).filter((key) => key !== ENV_NAME), [runs]);
+export function List({ runs, problem, ticked, colors, choices: { sort, descending } }: Props) {
+  const keys = useMemo(() => sweptKeys(runs), [runs]);
   const rows = useMemo(() => sorted(runs, sort, descending), [runs, sort, descending]);
+  if (problem) return <Empty title="The filter is not understood">{problem}</Empty>;
   if (!runs.length) {
     return (
       <Empty title="No run passes the filter">
@@ -94,6 +94,8 @@ export function List({ runs, ticked, colors, choices: { sort, descending } }: Pr
                 <i class="swatch" style={{ background: colors.get(run.name) ?? "" }} />
                 {run.name}
               </label>
+              <p class="swept">{inWords(run, keys)}</p>
+              {run.state !== "finished" && !run.problem && <p class="remark">{run.state}</p>}
               {run.problem && <p class="problem">{run.problem}</p>}
             </th>
             <td>{measured(run.score)}</td>
@@ -108,4 +110,10 @@ export function List({ runs, ticked, colors, choices: { sort, descending } }: Pr
       </tbody>
     </table>
   );
+}
+
+/** For a window that is too narrow for the columns. */
+function inWords(run: Run, keys: string[]): string {
+  const known = keys.filter((key) => settingOf(run, key) !== undefined);
+  return known.map((key) => `${key}=${settingOf(run, key)}`).join(" ");
 }

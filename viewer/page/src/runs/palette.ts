@@ -13,10 +13,12 @@ const FIRST_COLORS = [
   "#a08466",
 ];
 
-/** No two lines share a colour, and a line keeps its own whatever comes and goes. */
+const STORED = "envviewer-colors";
+
+/** No two lines share a colour, and a line keeps its own whatever comes and goes, reloads too. */
 export class Palette {
-  private readonly lastHeld = new Map<string, number>();
-  private shown = new Set<string>();
+  private readonly lastHeld = recall();
+  private shown = new Set(this.lastHeld.keys());
 
   /** For the keys of all the lines that are shown now. */
   colors(keys: string[]): Map<string, string> {
@@ -33,7 +35,24 @@ export class Palette {
       colors.set(key, nthColor(index));
     }
     this.shown = new Set(keys);
+    remember([...this.lastHeld].filter(([key]) => this.shown.has(key)));
     return colors;
+  }
+}
+
+function recall(): Map<string, number> {
+  try {
+    return new Map(JSON.parse(sessionStorage.getItem(STORED) ?? "[]"));
+  } catch {
+    return new Map();
+  }
+}
+
+function remember(held: [string, number][]): void {
+  try {
+    sessionStorage.setItem(STORED, JSON.stringify(held));
+  } catch {
+    // The browser allows this page no storage.
   }
 }
 

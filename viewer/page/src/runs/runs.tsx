@@ -1,6 +1,6 @@
 // The Runs screen: curves above, and below them the list, the settings or the videos.
 
-import { useLayoutEffect, useMemo, useState } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import { usePolled } from "../api";
 import { command } from "../format";
 import { trainCommand } from "../home";
@@ -11,23 +11,18 @@ import { changeQuery } from "../route";
 import { type Choices, choicesOf, TABS, ticking } from "./choices";
 import { CurvesOfRuns } from "./curves";
 import { Settings, Videos } from "./details";
+import { filtered } from "./filter";
 import { List } from "./list";
 import { Palette } from "./palette";
-import { filtered, groupKey, sorted } from "./sweep";
+import { sorted } from "./sweep";
+import { useTicked } from "./ticks";
 
-const LINES_AT_FIRST = 4;
+const NO_LISTING = "The list of runs could not be fetched. Trying again…";
 const TAB_TITLES = { list: "List", settings: "Settings", videos: "Videos" };
 
 export function Runs({ query, overview }: { query: URLSearchParams; overview: Overview }) {
-  const runs = usePolled<Run[]>(overview.hasRuns ? "api/runs" : undefined, 1.5).value;
+  const { value: runs, failed } = usePolled<Run[]>(overview.hasRuns ? "api/runs" : undefined, 1.5);
   const choices = useMemo(() => choicesOf(query), [query]);
-  useLayoutEffect(() => {
-    if (choices.ticked || !runs?.length) return;
-    const sound = runs.filter((run) => !run.problem);
-    const groups = [...new Set(sound.map(groupKey))].slice(0, LINES_AT_FIRST);
-    const newest = sound.filter((run) => groups.includes(groupKey(run)));
-    changeQuery(ticking(newest.map((run) => run.name)), true);
-  }, [choices, runs]);
   if (!overview.hasRuns) {
     const again = command("envviewer", "--server", overview.address, "--runs", "runs");
     return (
@@ -36,20 +31,25 @@ export function Runs({ query, overview }: { query: URLSearchParams; overview: Ov
       </Empty>
     );
   }
-  if (!runs) return <Empty title="Runs">Reading the runs folder…</Empty>;
+  if (!runs) return <Empty title="Runs">{failed ? NO_LISTING : "Reading the runs folder…"}</Empty>;
   if (!runs.length) {
-    const train = trainCommand(overview, "--out", `${overview.runsFolder}/first`);
     return (
-      <Empty title="The folder holds no runs yet" command={train}>
+      <Empty title="The folder holds no runs yet" command={trainCommand(overview)}>
         A run appears here as soon as its training starts:
       </Empty>
     );
   }
-  return <Sweep runs={runs} choices={choices} overview={overview} />;
+  return (
+    <>
+      <Banner text={failed ? NO_LISTING : ""} />
+      <Sweep runs={runs} choices={choices} overview={overview} />
+    </>
+  );
 }
 
 function Sweep({ runs, choices, overview }: { runs: Run[]; choices: Choices; overview: Overview }) {
-  const { ticked = [], filter, seedsApart, tab } = choices;
+  const { filter, seedsApart, tab } = choices;
+  const ticked = useTicked(runs, choices.ticked);
   const names = JSON.stringify(ticked);
   const chosen = useMemo(() => {
     const wanted = new Set<string>(JSON.parse(names));
@@ -62,7 +62,7 @@ function Sweep({ runs, choices, overview }: { runs: Run[]; choices: Choices; ove
   const listed = useMemo(() => filtered(runs, filter), [runs, filter]);
   const [palette] = useState(() => new Palette());
   const colors = useMemo(() => {
-    const keyOf = seedsApart ? (run: Run) => run.name : groupKey;
+    const keyOf = (run: Run) => (seedsApart ? run.name : run.group);
     const byKey = palette.colors(chosen.map(keyOf));
     return new Map(chosen.map((run) => [run.name, byKey.get(keyOf(run)) ?? ""]));
   }, [palette, chosen, seedsApart]);
@@ -103,7 +103,7 @@ function Sweep({ runs, choices, overview }: { runs: Run[]; choices: Choices; ove
           />
         )}
         <span class="hint">
-          {filter && tab === "list" && `${listed.length} listed · `}
+          {filter && tab === "list" && `${listed.runs.length} listed · `}
           {`${chosen.length} of ${runs.length} ticked`}
           {gone > 0 && ` · ${gone} no longer in the folder`}
         </span>
@@ -113,7 +113,7 @@ function Sweep({ runs, choices, overview }: { runs: Run[]; choices: Choices; ove
       </div>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: keys scroll only what has the focus */}
       <div key={tab} class="pane" tabIndex={0}>
-        {tab === "list" && <List runs={listed} ticked={ticked} colors={colors} choices={choices} />}
+        {tab === "list" && <List {...listed} ticked={ticked} colors={colors} choices={choices} />}
         {tab === "settings" && <Settings runs={chosen} />}
         {tab === "videos" && <Videos runs={chosen} overview={overview} />}
       </div>

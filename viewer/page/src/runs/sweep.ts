@@ -1,14 +1,6 @@
-// Runs as a sweep: how they differ, which are seeds of one setting, and filtering and sorting.
+// Runs as a sweep: how they differ, and their order.
 
 import type { Run } from "../messages";
-
-export const ENV_NAME = "environment.name";
-
-/** Runs that differ only in these are samples of one setting, as for `agentclient plot`. */
-export const INCIDENTAL = new Set([
-  ...["seed", "device", "threads", "checkpoint_seconds", "log_info"],
-  ...["eval_every", "eval_episodes", "eval_deterministic"],
-]);
 
 const compareText = new Intl.Collator("en", { numeric: true }).compare;
 
@@ -27,25 +19,24 @@ export function settingKeys(runs: Run[]): string[] {
 export function differingKeys(runs: Run[]): string[] {
   const known = runs.filter(hasSettings);
   const count = (key: string) => new Set(known.map((run) => settingOf(run, key))).size;
-  const repeatsName = (key: string) =>
-    key === "environment.spec" && known.every((run) => run.settings[key] === run.env);
-  return settingKeys(known).filter((key) => count(key) > 1 && !repeatsName(key));
+  return settingKeys(known).filter((key) => count(key) > 1);
 }
 
-/** The same for runs that are samples of one setting. */
-export function groupKey(run: Run): string {
-  const others = Object.entries(run.settings).filter(([key]) => !INCIDENTAL.has(key));
-  return JSON.stringify(hasSettings(run) ? others.sort() : run.name);
+/** Those that differ within one environment and algorithm, since each has presets of its own. */
+export function sweptKeys(runs: Run[]): string[] {
+  const families = Map.groupBy(runs, (run) => JSON.stringify([run.env, settingOf(run, "algo")]));
+  const swept = new Set(["algo", ...[...families.values()].flatMap(differingKeys)]);
+  return differingKeys(runs).filter((key) => swept.has(key));
 }
 
 /** A column is one of the run's own, or "setting:" and a key. */
-function cellOf(run: Run, column: string): string | number | undefined {
+export function cellOf(run: Run, column: string): string | number | undefined {
   const { name, env, started, steps, score } = run;
   if (column.startsWith("setting:")) return settingOf(run, column.slice("setting:".length));
   return new Map(Object.entries({ name, env, started, steps, score })).get(column) ?? undefined;
 }
 
-function compare(a: string | number, b: string | number): number {
+export function compare(a: string | number, b: string | number): number {
   const difference = a === "" || b === "" ? Number.NaN : Number(a) - Number(b);
   return Number.isNaN(difference) ? compareText(String(a), String(b)) : difference;
 }
@@ -60,20 +51,4 @@ export function sorted(runs: Run[], column: string, descending: boolean): Run[] 
         : compare(a, b) * (descending ? -1 : 1);
     return order || compareText(first.name, second.name);
   });
-}
-
-/** Those that every word fits: a part of a name or of an environment's, or such as `seed=1`. */
-export function filtered(runs: Run[], filter: string): Run[] {
-  const words = filter.replace(/\s*([=<>])\s*/g, "$1").match(/\S+/g) ?? [];
-  return runs.filter((run) => words.every((word) => fits(run, word)));
-}
-
-function fits(run: Run, word: string): boolean {
-  const [, key = "", sign, wanted = ""] = /^([^=<>]+)([=<>])(.+)$/.exec(word) ?? [];
-  const value = sign && (cellOf(run, key) ?? settingOf(run, key));
-  if (value === undefined) {
-    return `${run.name} ${run.env}`.toLowerCase().includes(word.toLowerCase());
-  }
-  const order = compare(String(value).replaceAll(" ", ""), wanted);
-  return sign === "=" ? order === 0 : sign === "<" ? order < 0 : order > 0;
 }

@@ -8,14 +8,16 @@ import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tomlkit
 from numpy.typing import NDArray
 from tomlkit.exceptions import ParseError, TOMLKitError
 
-from agentclient import RunError
+from agentclient.errors import RunError
+
+ENV_NAME = "environment.name"
 
 _LARGEST_SETTINGS = 2**16  # Bytes. tomlkit can take most of a second to parse as many.
 _DEEPEST_SETTINGS = 8
@@ -32,10 +34,13 @@ Numbers = NDArray[np.float64]
 
 
 def read_settings(path: Path) -> dict[str, str]:
-    """Those of a config.toml, with dotted names."""
+    """Those of a config.toml, with dotted names. Each argument of the environment is one too."""
     try:
         table = tomlkit.parse(_read_small(path)).unwrap()
+        arguments = _take_arguments(table)
         settings = _flatten(table, "", _DEEPEST_SETTINGS)
+        for name, value in arguments.items():
+            settings[f"environment.kwargs.{name}" if name in settings else name] = value
     except ParseError as error:
         raise RunError(f"{path.name} is damaged in line {error.line}") from None
     except RecursionError:
@@ -46,7 +51,20 @@ def read_settings(path: Path) -> dict[str, str]:
         raise RunError(f"{path.name} is damaged") from None
     if not 0 < len(settings) <= _MOST_SETTINGS:
         raise RunError(f"{path.name} {'has too many settings' if settings else 'is empty'}")
+    if "environment.spec" not in settings:  # A learner writes it last, but for its options.
+        raise RunError(f"{path.name} is cut short")
+    if settings["environment.spec"] == settings.setdefault(ENV_NAME, settings["environment.spec"]):
+        del settings["environment.spec"]
     return settings
+
+
+def _take_arguments(table: dict[str, Any]) -> dict[str, str]:
+    match table:
+        case {"environment": {"kwargs": list(pairs)}}:
+            del table["environment"]["kwargs"]
+            split = (str(pair)[:_LONGEST_VALUE].partition("=") for pair in pairs)
+            return {name.strip(): value.strip().strip("'\"") for name, _, value in split}
+    return {}
 
 
 def _read_small(path: Path) -> str:
@@ -68,13 +86,20 @@ def _flatten(table: dict[str, Any], prefix: str, depth: int) -> dict[str, str]:
     return flat
 
 
-def read_steps(path: Path) -> int:
-    """Those that a summary.json counts, or 0. They go on past the last episode's end."""
+class Ending(NamedTuple):
+    steps: int  # They go on past the last episode's end.
+    is_planned: bool
+
+
+def read_ending(path: Path) -> Ending:
+    """That of a summary.json."""
     try:
-        steps = json.loads(_read_small(path))["steps"]
+        summary = json.loads(_read_small(path))
+        steps, stopped_by = summary["steps"], summary["stopped_by"]
     except (LookupError, RecursionError, TypeError, ValueError):
-        return 0
-    return steps if type(steps) is int and steps < _LARGEST_NUMBER else 0
+        return Ending(0, False)
+    is_count = type(steps) is int and steps < _LARGEST_NUMBER
+    return Ending(steps if is_count else 0, stopped_by in ("steps", "threshold"))
 
 
 @dataclass(frozen=True)

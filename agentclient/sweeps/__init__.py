@@ -1,0 +1,1 @@
+"""Comparing runs, for `agentclient plot` and the viewer alike. None of it needs torch."""
