@@ -40,7 +40,7 @@ class PuckScene(Scene):
     def __init__(self, env: Puck) -> None:
         super().__init__(Camera(distance=3.5, elevation=-50))
         self.env = env
-        self.pointer: Any = None  # Where the mouse holds the puck.
+        self.pointer: Any = None  # From the camera to where the mouse points.
 
     def generate_elements(self) -> tuple[list[Element], Camera]:
         where = (*self.env.position, 0.04)
@@ -54,6 +54,13 @@ class PuckScene(Scene):
         if operation.button is None:
             self.pointer = None
             return
-        held = self.env.position if self.pointer is None else self.pointer
-        self.pointer = held + self.camera.displacement(operation.dx, operation.dy)[:2]
-        self.env.velocity += self.pointer - self.env.position - 0.2 * self.env.velocity
+        camera, puck = self.camera, np.array([*self.env.position, 0.04])
+        ahead = np.cross(camera.displacement(1, 0), camera.displacement(0, 1))
+        ahead *= camera.distance / np.linalg.norm(ahead)
+        eye = np.asarray(camera.target) - ahead
+        if self.pointer is None:  # At the target's depth, where `displacement` holds.
+            self.pointer = (puck - eye) * camera.distance**2 / ((puck - eye) @ ahead)
+        self.pointer = self.pointer + camera.displacement(operation.dx, operation.dy)
+        if (drop := puck[2] - eye[2]) * self.pointer[2] > 0:  # The mouse points at the table.
+            spot = np.clip((eye + self.pointer * drop / self.pointer[2])[:2], -1, 1)
+            self.env.velocity += spot - self.env.position - 0.2 * self.env.velocity

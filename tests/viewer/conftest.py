@@ -30,7 +30,8 @@ def headless():
     with Server(
         *("--env=Ant-v5", "--env=Humanoid-v5", "--env=CartPole-v1", f"--env={fake('Shapes')}"),
         *(f"--env={fake('Painting')}", f"--env={ROOT}/examples/puck.py:Puck"),
-        *map(offer, ["Textured", "Walk", "Wide", "SlowToWake"]),
+        *map(offer, ["Textured", "Walk", "Wide", "SlowToWake", "Sluggish", "Masked", "Brittle"]),
+        "--env=FrozenLake-v1",
         *("--env=Native=CartPole-v1", "--native-vector", "--max-watchers=100"),
         env=os.environ | {"MUJOCO_GL": "disable"},
     ) as started:
@@ -128,6 +129,8 @@ def page(tab_in, window):
     yield page
     for event, listener in listeners.items():
         page.remove_listener(event, listener)
+    page.evaluate("location.hash = ''")  # Or the viewer would keep the test's game for it.
+    expect(page.locator(".stage")).to_have_count(0)
     page.goto("about:blank")
     page.mouse.move(0, 0)
     assert not faults

@@ -9,6 +9,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from envserver.scene import Element, Scene
+
 RED, GREEN, BLUE, YELLOW, CYAN = (255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 0), (0, 255, 255)
 
 
@@ -112,3 +114,70 @@ class SlowToWake(gymnasium.Env):
         time.sleep(0 if self._frames else 1.5)
         self._frames += 1
         return str(self._frames)
+
+
+class _Ball(Scene):
+    def generate_elements(self):
+        return [Element("ball", "sphere", (1, 1, 1), (1, 0, 0), color=(1, 1, 1, 1))], self.camera
+
+
+class Sluggish(gymnasium.Env):
+    """Has a scene, and takes a tenth of a second for a step."""
+
+    observation_space = action_space = spaces.Discrete(1)
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        time.sleep(0.1)
+        return 0, 0.0, False, False, {}
+
+    def make_scene(self):
+        return _Ball()
+
+
+class Masked(gymnasium.Env):
+    """Each of its twelve steps allows one action, which pays 1. It never looks any different.
+
+    With the seed 13 it gives no mask.
+    """
+
+    observation_space = spaces.Box(0, 1, (1,))
+    action_space = spaces.Discrete(12)
+
+    def reset(self, *, seed=None, options=None):
+        self._steps, self._seed = 0, seed
+        return np.zeros(1, np.float32), self._info()
+
+    def step(self, action):
+        reward, self._steps = float(action == self._steps), self._steps + 1
+        return np.zeros(1, np.float32), reward, self._steps == 12, False, self._info()
+
+    def _info(self):
+        return {} if self._seed == 13 else {"action_mask": np.arange(12) == self._steps % 12}
+
+
+class Brittle(gymnasium.Env):
+    """Shows the sum of its actions. An episode has three steps, and its process dies at sum 5."""
+
+    metadata = {"render_modes": ["ansi"]}
+    observation_space = spaces.Discrete(6)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, render_mode=None):
+        self.render_mode, self._sum = render_mode, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._steps, self._sum = 0, self._sum if seed is None else 0
+        return self._sum, {}
+
+    def step(self, action):
+        self._steps, self._sum = self._steps + 1, self._sum + int(action)
+        if self._sum == 5:
+            os._exit(7)
+        return self._sum, 0.0, self._steps == 3, False, {}
+
+    def render(self):
+        return f"sum {self._sum}"

@@ -1,8 +1,5 @@
 """What the page shows, and what goes on, when its server or its connection is lost."""
 
-import re
-import time
-
 import gymnasium
 import pytest
 from playwright.sync_api import expect
@@ -73,6 +70,7 @@ def test_a_policy_chosen_without_a_server_drives_later_where_it_fits(page, link,
     start_over(page, 2)
     server.stop()
     expect(message(page)).to_contain_text("The game goes on when the server is back.")
+    expect(message(page)).to_contain_text("Start one with: envserver --env CartPole-v0 --port")
     assert_plain_words(page)
     # This viewer's first policy, so it has yet to import torch.
     page.get_by_label("Actions").select_option(trained.name)
@@ -90,7 +88,10 @@ def test_a_policy_chosen_without_a_server_drives_later_where_it_fits(page, link,
         observation = local.step(action)[0]
 
     play_paused(page, link, "Walk", trained.name)
-    expect(page.get_by_role("alert")).to_contain_text("trained on other observations")
+    expect(page.get_by_role("alert")).to_have_text(
+        "The run <b>pole was trained on CartPole-v1, whose observations or actions are not those "
+        "of Walk"
+    )
     expect(page.get_by_label("Actions")).to_have_value("random")
     assert_plain_words(page)
 
@@ -125,23 +126,60 @@ def test_a_game_goes_on_with_its_actor_speed_and_pause_on_a_new_server(page, lin
     expect(page.locator(".sessions a")).to_have_count(1)
 
 
-def test_the_speed_that_is_shown_is_the_real_one_after_a_dropped_connection(page, link, server):
+@pytest.mark.parametrize("loss", ["reload", "drop"])
+def test_a_game_comes_back_as_it_was_after_a_reload_or_a_drop(page, link, server, loss):
     page.goto(link)
     page.evaluate(
         "window.WebSocket = class extends WebSocket "
         "{ constructor(url) { super(url); window.lastSocket = this } }; 0"
     )
     play(page, link, "Walk")
+    expect(page.locator(".summary")).to_contain_text("ended ·")
+    page.get_by_label("Actions").select_option("Keyboard")
     page.get_by_label("Speed").select_option("0.1×")
-    page.evaluate("lastSocket.close()")
-    expect(message(page)).to_have_text("Reconnecting to envviewer…")
-    dropped = time.monotonic()
-    expect(message(page)).to_be_hidden()
+    start_over(page, 5)
+    press_for_step(page, "ArrowLeft", 1)
+    click(page, "Save")
+    press_for_step(page, "ArrowLeft", 2)
+    summary = page.locator(".summary").inner_text()
+    if loss == "reload":
+        page.reload()
+    else:
+        page.evaluate("lastSocket.close()")
+        expect(message(page)).to_have_text("Reconnecting to envviewer…")
+    expect(button(page, "Restore step 1")).to_be_enabled()
+    expect(page.locator(".picture")).to_have_text("seed 5")
+    expect(page.locator(".summary")).to_have_text(summary)
     expect(page.get_by_label("Speed")).to_have_value("0.1")
-    summary = page.locator(".summary")
-    expect(summary).to_contain_text(re.compile(r"\d+ ended"))
-    ended = int(summary.inner_text().split()[0])
-    assert ended <= (time.monotonic() - dropped) / 1.2 + 1  # At 1×, an episode takes 0.12 s.
+    press_for_step(page, "ArrowLeft", 3)
+    click(page, "Restore step 1")
+    expect(fact(page, "step")).to_have_text("1")
+    expect(page.get_by_role("alert")).to_have_count(0)
+    expect(page.locator(".sessions a")).to_have_count(1)
+
+
+def test_leaving_ends_a_game_and_going_back_says_so(page, link, server):
+    play(page, link, "Walk")
+    expect(page.locator(".sessions a")).to_have_count(1)
+    page.get_by_role("link", name="Compare runs").click()
+    expect(page.locator(".sessions a")).to_have_count(0)
+    page.go_back()
+    expect(page.get_by_role("alert")).to_contain_text("The earlier game is no longer kept")
+
+
+def test_a_copy_of_the_tab_takes_the_game_over(page, link, server, closing):
+    play_paused(page, link, "Walk")
+    start_over(page, 9)
+    copy = closing(page.context.new_page())
+    copy.goto(link)
+    copy.evaluate(
+        "state => history.replaceState(state, '', '#play/Walk')", page.evaluate("history.state")
+    )
+    copy.reload()
+    expect(fact(copy, "seed")).to_have_text("9")
+    expect(message(page)).to_contain_text("This game has moved to another tab.")
+    page.reload()
+    click_for_step(page, 1)
 
 
 def test_a_watch_says_that_its_server_is_lost(page, link, server, closing):
@@ -153,5 +191,5 @@ def test_a_watch_says_that_its_server_is_lost(page, link, server, closing):
     expect(page.locator(".badge")).to_have_text("connection lost")
     assert_plain_words(page)
     page.goto(link)
-    expect(page.locator(".empty code")).to_contain_text("envserver --env")
+    expect(page.locator(".empty code")).to_contain_text("fakes.py:Walk --port")
     assert_plain_words(page)

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import agentclient
+from tests.viewer.conftest import BRIEF_TRAINING
 from tests.viewer.pages import (
     assert_plain_words,
     button,
@@ -66,6 +67,11 @@ def test_an_episode_under_the_keyboard_ends_in_a_pause_and_a_mean_of_its_own(pag
     page.keyboard.press("ArrowLeft")  # A player's last key comes too late, and starts nothing.
     press_for_step(page, "Enter", 0)
     expect(page.locator(".help")).to_have_text("The game waits for a key.")
+    for step in range(1, 6):
+        press_for_step(page, "ArrowLeft", step)
+    expect(button(page, "Run")).to_be_visible()
+    click(page, "Reset")  # It lifts the pause that the episode's end has made.
+    expect(button(page, "Pause")).to_be_visible()
 
 
 def test_keys_work_after_any_control_and_enter_in_seed_resets(page, link):
@@ -83,6 +89,61 @@ def test_keys_work_after_any_control_and_enter_in_seed_resets(page, link):
     click(page, "Run")
     press_for_step(page, "ArrowLeft", 4)
     expect(page.get_by_label("Seed")).to_have_value("42")
+
+
+def test_a_key_that_the_game_lacks_leaves_the_lists_alone(page, link):
+    play_paused(page, link, "Walk", "Keyboard")
+    start_over(page, 1)
+    for step, label in enumerate(["Actions", "Speed"], 1):
+        chosen = page.get_by_label(label).input_value()
+        page.get_by_label(label).focus()
+        page.keyboard.press("ArrowUp"), page.keyboard.press("r"), page.keyboard.press("4")
+        press_for_step(page, "ArrowLeft", step)
+        expect(page.get_by_label(label)).to_have_value(chosen)
+
+
+def test_a_second_key_is_a_move_while_the_first_is_held(page, link):
+    play_paused(page, link, "FrozenLake-v1", "Keyboard")  # Paused, a held key does not repeat.
+    start_over(page, 1)
+    expect(page.locator(".help")).to_have_text("The game is paused. A key takes one step.")
+    page.keyboard.down("ArrowUp"), page.keyboard.down("ArrowLeft")
+    page.keyboard.up("ArrowUp"), page.keyboard.up("ArrowLeft")
+    click(page, "Save")
+    expect(button(page, "Restore step 2")).to_be_enabled()
+    expect(fact(page, "action")).to_have_text("0 (left)")
+
+
+def test_actions_without_a_key_are_mentioned(page, link):
+    play_paused(page, link, "Masked", "Keyboard")
+    expect(page.locator(".keypad p")).to_have_text("These actions have no key: 10, 11.")
+    play_paused(page, link, "Wide", "Keyboard")
+    expect(page.locator(".keypad p")).to_contain_text("have no key: 10, 11, …, 59.")
+
+
+def test_a_policy_acts_with_its_mask_and_hands_back_without_one(page, link, runs, headless):
+    options = BRIEF_TRAINING | {"server": headless.address, "action_mask": True}
+    agentclient.train("Masked", out=runs / "masked", **options)
+    play_paused(page, link, "Masked", "masked")
+    expect(page.get_by_text("Loading the policy…")).to_be_hidden(timeout=150_000)
+    start_over(page, 1)
+    click(page, "Run")
+    expect(page.locator(".summary")).to_contain_text(re.compile(r"mean of the last \d+: 12\.0"))
+    page.get_by_label("Seed").fill("13")
+    click(page, "Reset")
+    expect(page.get_by_role("alert")).to_contain_text("mask")
+    expect(page.get_by_label("Actions")).to_have_value("random")
+
+
+def test_the_former_actor_goes_on_if_a_policy_is_damaged(page, link, trained):
+    (trained / "policy.safetensors").write_bytes(b"cut")
+    play_paused(page, link, "CartPole-v1", "Keyboard")
+    start_over(page, 1)
+    click(page, "Run")
+    page.get_by_label("Actions").select_option(trained.name)
+    expect(page.get_by_role("alert")).to_contain_text("damaged", timeout=150_000)
+    expect(page.get_by_label("Actions")).to_have_value("keyboard")
+    press_for_step(page, "ArrowLeft", 1)
+    assert_plain_words(page)
 
 
 def test_no_key_sticks(page, link):

@@ -1,5 +1,7 @@
 """Scenes in the browser: what is drawn, the camera, and dragging a body."""
 
+import re
+
 import gymnasium
 import numpy as np
 import pytest
@@ -9,9 +11,11 @@ from tests.servers import eventually
 from tests.viewer.pages import (
     button,
     click,
+    click_for_step,
     fact,
     middle,
     pixels,
+    play,
     play_paused,
     start_over,
 )
@@ -84,6 +88,57 @@ def test_the_camera_zooms_orbits_and_is_recentred(page, link):
         eventually(lambda: changed() > 0.03, 30)
         click(page, "Recentre")
         eventually(lambda: changed() < 0.015, 30)  # The button under the mouse is lighter.
+
+
+def test_restore_and_a_reload_leave_the_camera_where_it_is(page, link):
+    play_paused(page, link, "Textured")
+    start_over(page, 0)
+    eventually(lambda: count(pixels(page), "magenta"), 30)
+    click(page, "Save")
+    near = count(pixels(page), "orange")
+    for _ in range(3):
+        click(page, "Zoom out")
+    click_for_step(page, 1)
+    click(page, "Restore step 0")
+    for _ in range(2):
+        expect(fact(page, "step")).to_have_text("0")
+        eventually(lambda: 0 < count(pixels(page), "orange") < near / 2, 30)
+        page.reload()
+
+
+def test_a_long_orbit_does_not_hold_up_a_pause(page, link):
+    play(page, link, "Sluggish")
+    expect(button(page, "Recentre")).to_be_visible()
+    x, y = middle(page.locator(".picture"))
+    page.mouse.move(x, y), page.mouse.down()
+    # Without waiting for a frame after each, as a real mouse moves.
+    page.locator(".world canvas").evaluate("""canvas => {
+        for (let n = 0; n < 900; n++) canvas.dispatchEvent(
+            new PointerEvent("pointermove", {pointerId: 1, clientX: 300 + n / 4, clientY: 200}))
+    }""")
+    page.mouse.up()
+    click(page, "Pause")
+    expect(page.locator(".help")).to_have_text("The game is paused.")  # At one a step, in 90 s.
+
+
+def test_the_puck_comes_to_the_pointer_on_a_drag_up_the_table(page, link):
+    play_paused(page, link, "Puck", "Keyboard")
+    start_over(page, 2)
+
+    def puck():
+        box = page.locator(".picture").bounding_box()
+        corner = np.array([box["x"], box["y"]])
+        found = np.argwhere((image := pixels(page))[..., 0] > image[..., 2] + 80)
+        return np.median(found, 0)[::-1] + corner if len(found) else corner
+
+    canvas = page.locator(".world canvas")
+    eventually(lambda: page.mouse.move(*puck()) or canvas.get_attribute("title") == "puck", 30)
+    goal = puck() - (0, 45)
+    page.mouse.down(), page.mouse.move(*goal, steps=3)
+    button(page, "Run").press("Enter")
+    expect(fact(page, "step")).to_have_text(re.compile(r"\d{3}"))
+    eventually(lambda: np.abs(puck() - goal).max() < 7, 30)
+    page.mouse.up()
 
 
 HUES = {

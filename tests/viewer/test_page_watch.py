@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 import agentclient
 from tests.servers import eventually
+from tests.viewer.conftest import BRIEF_TRAINING
 from tests.viewer.pages import body_pixels, click, message
 
 pytestmark = pytest.mark.extended
@@ -78,3 +79,16 @@ def test_frames_go_on_after_a_first_one_that_was_slow(page, link, headless, clos
     picture = page.locator(".picture")
     # In the budget, the first would have cost 50 seconds without a frame.
     eventually(lambda: env.step(0) and int(picture.inner_text() or 0) > 3, 25)
+
+
+def test_an_evaluation_s_session_is_named_as_one(page, link, headless, tmp_path):
+    def look(progress):
+        expect(page.locator(".sessions small")).to_contain_text(["session", "evaluation"])
+        page.get_by_role("link", name="evaluation").click()
+        expect(page.locator(".badge")).to_have_text("watching")
+        return True
+
+    page.goto(link)
+    options = BRIEF_TRAINING | {"server": headless.address, "eval_every": 256, "eval_episodes": 1}
+    agentclient.train("CartPole-v1", out=tmp_path / "run", callback=look, **options)
+    assert "#watch/" in page.url

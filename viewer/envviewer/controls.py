@@ -18,6 +18,7 @@ class Controls:
         self.paused = False
         self.speed = 1.0
         self.actor = Actor(RANDOM)
+        self._former = self.actor
         self._runs = runs
         self._on_loaded = on_loaded
         self._chosen: tuple[str, Future[Actor]] | None = None  # Until it takes over or is refused.
@@ -42,16 +43,28 @@ class Controls:
             return False
         if game is None and not loaded.exception():
             return False
-        self._chosen, actor = None, loaded.result()
+        self._chosen = None
+        actor = loaded.result()
         assert game is not None
         actor.check_fit(game)
-        self.actor, self._tapped = actor, []
+        self._former, self.actor, self._tapped = self.actor, actor, []
         return True
+
+    def hand_back(self) -> None:
+        """From an actor that has turned out to be unable to act. A recording cannot join in."""
+        self.actor = Actor(RANDOM) if self._former.playback else self._former
+        self._former = Actor(RANDOM)
 
     def hold(self, keys: list[str]) -> None:
         if not self.paused:
             self._tapped = [*dict.fromkeys([*self._tapped, *keys])]
         self._held = keys
+
+    def moves_at_once(self, game: Game, keys: list[str]) -> bool:
+        """Where no action is idle, each press of a key is a move, whatever else is held."""
+        if self.actor.name != KEYBOARD or game.keyboard.action([]) is not None:
+            return False
+        return game.keyboard.action([key for key in keys if key not in self._held]) is not None
 
     def awaits_key(self, game: Game) -> bool:
         """An action space with no idle action takes a step only for a key."""

@@ -19,7 +19,7 @@ News = dict[str, Any]  # A View as JSON, with more keys. page/src/messages.ts li
 Order = dict[str, Any]
 Tell = Callable[[News], None]
 
-_MOST_EPISODES = 2000  # As many as the page plots.
+MOST_EPISODES = 2000  # As many as the page plots.
 _PICTURES = {"poses", "image", "text", "excuse"}
 
 
@@ -41,7 +41,7 @@ class _Mailbox:
         old = self._news
         if _PICTURES & news.keys():
             old = {key: value for key, value in old.items() if key not in _PICTURES}
-        episodes = [*old.get("episodes", []), *news.get("episodes", [])][-_MOST_EPISODES:]
+        episodes = [*old.get("episodes", []), *news.get("episodes", [])][-MOST_EPISODES:]
         self._news = old | news | {"episodes": episodes}
         self._filled.set()
 

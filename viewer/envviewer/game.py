@@ -10,37 +10,50 @@ import collections
 import contextlib
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
-from agentclient import EnvRaisedError, RefusedError, RemoteEnv, RemoteError, Snapshot
+from agentclient import EnvRaisedError, Recording, RefusedError, RemoteEnv, RemoteError, Snapshot
 from envserver.scene import Camera
 from envserver.wire import envserver_pb2 as pb
 from envviewer.feeds import Tell
-from envviewer.keyboard import keyboard_for
+from envviewer.keyboard import NO_KEYS, keyboard_for
 from envviewer.wording import explain, view_as_news
 
 _MOST_MOVES = 100_000  # In one episode's record.
 _MOST_CAMERA_MOVES = 2000
 
 
+class Replayed(NamedTuple):
+    """The moment after so many steps of a recording."""
+
+    recording: Recording
+    steps: int
+
+
 @dataclass
 class Episode:
     """How an episode has gone so far."""
 
-    seed: int
-    observation: Any
-    info: Any
+    seed: int | None
+    start: Replayed | None = None  # In place of a reset with that seed.
+    observation: Any = None  # Until its start has succeeded.
+    info: Any = None
     # Actions, and a Look for each move of the mouse. None once there have been too many.
     moves: list[Any] | None = field(default_factory=list)
-    action: Any = None
+    action: Any = None  # The last that was tried.
     steps: int = 0
     total: float = 0.0
     over: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether `total` counts from its first step."""
+        return self.start is None
 
     def record(self, move: Any) -> None:
         if self.moves is not None and len(self.moves) < _MOST_MOVES:
@@ -74,12 +87,11 @@ class _Moment:
 
 
 class Game:
-    """It has an episode after its first `reset` or `repeat`."""
-
-    episode: Episode
-
-    def __init__(self, env: RemoteEnv, tell: Tell) -> None:
+    def __init__(self, env: RemoteEnv, name: str, tell: Tell) -> None:
         self.env = env
+        self.name = name
+        self.episode = Episode(None)
+        self.keyboard = NO_KEYS
         self.fps = _frames_per_second(env)
         self._tell = tell
         self._scene, self._poses = pb.Scene(), pb.Poses()
@@ -95,16 +107,25 @@ class Game:
     def dragging(self) -> bool:
         return self._drag is not None
 
-    def reset(self, seed: int) -> None:
+    def reset(self, seed: int | None) -> None:
         """A body that is held stays held."""
         drag = self._drag
-        self._let_go()
-        observation, info = self.env.reset(seed=seed)
-        self.episode = Episode(seed, observation, info, [*self._camera_moves])
+        self.let_go()
+        episode = self.episode = Episode(seed, moves=[*self._camera_moves])
+        episode.observation, episode.info = self.env.reset(seed=seed)
         self._follow_action_space()
         self.env.action_space.seed(seed)
         if drag:
             self._grab_again(drag)
+
+    def replay(self, start: Replayed) -> None:
+        """Raises ReplayError if a result is not the recorded one."""
+        self.let_go()
+        recording, steps = start
+        episode = self.episode = Episode(recording.seed, start, moves=[*self._camera_moves])
+        episode.steps, episode.action = steps, recording.actions[steps - 1] if steps else None
+        episode.observation, episode.info = self.env.replay(recording, steps=steps)
+        self._follow_action_space()
 
     def _follow_action_space(self) -> None:
         """A reset may change the spaces, and a restore may change them back."""
@@ -118,9 +139,10 @@ class Game:
 
     def _step(self, action: Any) -> None:
         episode = self.episode
+        episode.action = action
         episode.observation, reward, terminated, truncated, episode.info = self.env.step(action)
         episode.record(action)
-        episode.action, episode.steps = action, episode.steps + 1
+        episode.steps += 1
         with contextlib.suppress(TypeError, ValueError):  # They may be anything.
             episode.total += float(np.sum(reward))
         episode.over = bool(np.any(terminated) or np.any(truncated))
@@ -142,20 +164,38 @@ class Game:
         except RefusedError:  # Its process has been killed.
             return False
         self.episode, self._drag, self._scene = saved.episode.copy(), saved.drag, pb.Scene()
-        self._camera_moves.clear()
-        self._camera_moves.extend(saved.camera_moves)
         self._follow_action_space()
-        self._let_go()
+        self.let_go()
+        if [*self._camera_moves] != saved.camera_moves:  # The snapshot holds the camera too.
+            self._place_camera([*self._camera_moves])
         return True
+
+    def _place_camera(self, moves: list[pb.Look]) -> None:
+        with self._unseen():
+            for look in [pb.Look(recenter_camera=True), *moves]:
+                self.use_mouse(look)
+
+    @contextlib.contextmanager
+    def _unseen(self) -> Iterator[None]:
+        tell, self._tell = self._tell, lambda news: None
+        try:
+            yield
+        finally:
+            self._tell = tell
+            self.forget_scene()
+
+    def forget_scene(self) -> None:
+        """The page may lack it, so the next picture brings it again."""
+        self._scene = pb.Scene()
 
     def repeat(self, recorded: Episode, wanted: Callable[[], bool]) -> bool:
         """Play a recorded episode again, while that is `wanted`. True if it came out the same."""
-        self._let_go()
+        self.let_go()
+        camera_moves = [*self._camera_moves] if self.episode.observation is not None else None
         self._camera_moves.clear()
-        self.reset(recorded.seed)
-        self._look(pb.Look(recenter_camera=True))
-        tell, self._tell = self._tell, lambda news: None
-        try:
+        self.replay(recorded.start) if recorded.start else self.reset(recorded.seed)
+        with self._unseen():
+            self._look(pb.Look(recenter_camera=True))
             for move in recorded.moves or []:
                 if self.episode.over or not wanted():
                     break
@@ -163,11 +203,12 @@ class Game:
                     self.use_mouse(move)
                 else:
                     self._step(move)
-            self._let_go()
-        finally:
-            self._tell, self._scene = tell, pb.Scene()  # The page may have missed one.
-        return self.episode.steps == recorded.steps and _same(
-            self.episode.observation, recorded.observation
+            self.let_go()
+        if camera_moves is not None:  # A new session keeps the camera of the record.
+            self._place_camera(camera_moves)
+        return recorded.observation is None or (
+            self.episode.steps == recorded.steps
+            and _same(self.episode.observation, recorded.observation)
         )
 
     def use_mouse(self, look: pb.Look) -> None:
@@ -184,7 +225,7 @@ class Game:
             self._drag = self._drag or _Drag(operation.button, operation.body, start, np.zeros(2))
             self._drag.moved += (operation.dx, operation.dy)
 
-    def _let_go(self) -> None:
+    def let_go(self) -> None:
         if self._drag:
             self.use_mouse(pb.Look(move_perturb=pb.Operation()))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -39,6 +40,10 @@ class Keyboard(NamedTuple):
     action: Callable[[list[str]], Any]  # For the keys held, oldest first. None: wait for a key.
     meanings: dict[str, str]  # Of each key that does something.
     name: Callable[[Any], str] = lambda action: ""  # What the environment calls an action.
+    lacking: str = ""  # Says which actions no key makes.
+
+
+NO_KEYS = Keyboard(lambda keys: None, {})
 
 
 def keyboard_for(env: Any) -> Keyboard:
@@ -54,7 +59,12 @@ def keyboard_for(env: Any) -> Keyboard:
     if isinstance(space, spaces.MultiDiscrete):
         low, steps = space.start, space.nvec - 1
         return _axes(space, low, low + steps // 2, low + steps)
-    return Keyboard(lambda keys: None, {})
+    return NO_KEYS
+
+
+def _lacking(what: str, labels: Sequence[object]) -> str:
+    shown = [*labels] if len(labels) <= 6 else [*labels[:2], "…", labels[-1]]
+    return f"These {what} have no key: {', '.join(map(str, shown))}." if shown else ""
 
 
 def _names(env: Any, attribute: str, count: int) -> list[str]:
@@ -90,7 +100,9 @@ def _choices(env: Any, space: spaces.Discrete[Any]) -> Keyboard:
     meanings = {
         key: name(each) or f"action {each}" for key, each in (shown or digits).items() if key
     }
-    return Keyboard(action, meanings | {key: "" for key in digits if key not in meanings}, name)
+    meanings |= {key: "" for key in digits if key not in meanings}
+    beyond = range(start + len(digits), start + count)
+    return Keyboard(action, meanings, name, _lacking("actions", names[len(digits) :] or beyond))
 
 
 def _joystick(names: list[str], start: int) -> Keyboard:
@@ -102,7 +114,10 @@ def _joystick(names: list[str], start: int) -> Keyboard:
         wishes = [together, *(meanings.get(key) for key in reversed(keys))]
         return start + next((names.index(wish) for wish in wishes if wish in names), 0)
 
-    return Keyboard(action, meanings)
+    held = (keys for n in range(len(meanings) + 1) for keys in itertools.combinations(meanings, n))
+    made = {action([*keys]) - start for keys in held}
+    others = [each for index, each in enumerate(names) if index not in made]
+    return Keyboard(action, meanings, lacking=_lacking("actions", others))
 
 
 def _buttons(env: Any, space: spaces.MultiBinary) -> Keyboard:
@@ -122,7 +137,9 @@ def _buttons(env: Any, space: spaces.MultiBinary) -> Keyboard:
     def name(action: Any) -> str:
         return " ".join(names[index] for index in np.flatnonzero(action)) if names else ""
 
-    return Keyboard(action, {key: labels[index] for key, index in keys.items()}, name)
+    others = [label for at, label in enumerate(labels) if label and at not in keys.values()]
+    meanings = {key: labels[index] for key, index in keys.items()}
+    return Keyboard(action, meanings, name, _lacking("buttons", others))
 
 
 def _axes(space: spaces.Space[Any], low: Any, rest: Any, high: Any) -> Keyboard:
@@ -138,4 +155,5 @@ def _axes(space: spaces.Space[Any], low: Any, rest: Any, high: Any) -> Keyboard:
     meanings: dict[str, str] = {}
     for index, (lower, higher) in enumerate(axes):
         meanings |= {lower: f"lower {index}", higher: f"raise {index}"}
-    return Keyboard(action, meanings)
+    lacking = _lacking("numbers of the action", range(len(axes), rest.size))
+    return Keyboard(action, meanings, lacking=lacking)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import queue
 import random
 from collections.abc import Callable, Iterable
 from time import monotonic
@@ -11,12 +10,22 @@ from typing import Any
 
 from google.protobuf.json_format import ParseDict, ParseError
 
-from agentclient import EnvError, RefusedError, RemoteError, ServerUnavailableError
+from agentclient import (
+    EnvError,
+    Recording,
+    RefusedError,
+    RemoteError,
+    ServerUnavailableError,
+)
 from envserver.wire import envserver_pb2 as pb
-from envviewer.actors import KEYBOARD
+from envviewer.actors import KEYBOARD, RECORDING
 from envviewer.controls import Controls
-from envviewer.feeds import Order, Tell
+from envviewer.facts import Facts, facts_of
+from envviewer.feeds import Order
 from envviewer.game import Episode, Game
+from envviewer.orders import Orders
+from envviewer.pages import PresentPage
+from envviewer.playback import Playback
 from envviewer.returns import Returns
 from envviewer.runs import Runs
 from envviewer.server import Server
@@ -25,9 +34,8 @@ from envviewer.wording import explain, show_value
 _FRAME_SECONDS = 1 / 60
 _CHECK_SECONDS = 1.0  # Between two tries at a lost server, or two checks on an idle game.
 _REPEAT_SECONDS = 0.4  # Before a held key moves a game that waits for keys a second time.
-_MOST_ORDERS = 1000  # Waiting for a slow simulator. Later moves of the mouse are dropped.
-_MOST_INFOS = 100
-_WAKE: Order = {}
+_SESSION_KEPT_SECONDS = 120  # Without a page. After that, going on means repeating the episode.
+_GAME_KEPT_SECONDS = 3600
 
 
 class _OrderError(Exception):
@@ -38,56 +46,83 @@ class Player:
     """The phase is "opening", "playing", "repeating", "lost" or "failed".
 
     A lost server is tried again, and the episode repeated there. A failed game waits for a reset.
+    Without a page, the game stands still.
     """
 
-    def __init__(self, server: Server, env: str, runs: Runs | None, first: Iterable[Order]) -> None:
+    def __init__(
+        self, server: Server, env: str, runs: Runs | None, first: Iterable[Order], notice: str
+    ) -> None:
+        self.page = PresentPage()
+        self.orders = Orders()
+        self.recording: Recording | None = None  # Of the failure.
+        self.is_stopped = False
         self._server = server
         self._env = env
         self._first_orders = first
-        self._orders: queue.SimpleQueue[Order] = queue.SimpleQueue()
-        self._stopped = False
-        self._controls = Controls(runs, on_loaded=lambda: self._orders.put(_WAKE))
+        self._controls = Controls(runs, on_loaded=self.orders.wake)
         self._returns = Returns()
         self._seeds = random.Random()
         self._game: Game | None = None
-        self._interrupted: Episode | None = None  # By the loss of the server.
+        self._last_facts: Facts = []  # Of the last session, which has ended.
+        self._interrupted: Episode | None = None  # By the end of its session.
         self._saved: Episode | None = None  # The game may have a snapshot of it too.
         self._one_actor = True  # The present actor has played the whole episode.
+        self._paused_by_ending = False
         self._phase, self._problem, self._traceback = "opening", "", ""
-        self._notice = ""
+        self._notice = notice
         self._obeyed = 0  # The `id` of the last order. The page shows later ones as it sent them.
         self._stepped_at = self._shown_at = self._checked_at = -math.inf
         self._changed = True
 
-    def obey(self, order: Order) -> None:
-        operation = order.get("camera") or order.get("perturb")
-        is_move = isinstance(operation, dict) and operation.get("button") != "NONE"
-        if self._orders.qsize() < (_MOST_ORDERS if is_move else 2 * _MOST_ORDERS):
-            self._orders.put(order)
-
     def stop(self) -> None:
-        self._stopped = True
-        self._orders.put(_WAKE)
+        self.is_stopped = True
+        self.orders.wake()
 
-    def run(self, tell: Tell) -> None:
-        self._tell = tell
+    def run(self) -> None:
+        """In a thread of its own, until stopped."""
         try:
+            notice = self._notice
             for order in self._first_orders:
                 self._guarded(self._obey, order)
-            self._report()
-            while not self._stopped:
+            self._notice = self._notice or notice
+            while not self.is_stopped:
                 self._guarded(self._advance)
-                try:
-                    self._guarded(self._obey, self._orders.get(timeout=self._seconds_free()))
+                orders = self.orders.take_all(self._seconds_free())
+                self._guarded(self._greet_page)
+                for order in orders:
+                    self._guarded(self._obey, order)
                     self._changed = True
-                except queue.Empty:
-                    pass
         finally:
+            self.is_stopped = True
             self._close()
+
+    # ---- The page
+
+    def _greet_page(self) -> None:
+        """Whatever the last page held down, this one does not."""
+        if (last_order := self.page.take_arrival()) is None:
+            return
+        self._obeyed, self._changed = last_order, True
+        self._controls.hold([])
+        self._controls.forget_taps()
+        self.page.tell(self._returns.history())
+        self._report()
+        if self._game:
+            self._game.forget_scene()
+            self._game.let_go()
+
+    def _wait_for_page(self, absent_seconds: float) -> None:
+        if absent_seconds > _GAME_KEPT_SECONDS:
+            self.stop()
+        elif absent_seconds > _SESSION_KEPT_SECONDS and self._game:
+            self._close()
+            self._enter("opening")
 
     # ---- What happens by itself
 
     def _seconds_free(self) -> float:
+        if self.page.absent_seconds is not None:
+            return _CHECK_SECONDS
         show_at = self._shown_at + _FRAME_SECONDS if self._changed else math.inf
         return max(
             min(show_at, self._step_at(), self._checked_at + _CHECK_SECONDS) - monotonic(), 0
@@ -102,6 +137,10 @@ class Player:
         return self._stepped_at + 1 / (game.fps * controls.speed)
 
     def _advance(self) -> None:
+        if (absent_seconds := self.page.absent_seconds) is not None:
+            self._wait_for_page(absent_seconds)
+            return
+        self._greet_page()
         if monotonic() >= self._checked_at + _CHECK_SECONDS:
             self._check_session()
         self._hand_over()
@@ -125,23 +164,51 @@ class Player:
             self._checked_at = monotonic()
 
     def _hand_over(self) -> None:
+        game = self._game
         try:
-            if self._controls.hand_over(self._game):
-                self._one_actor = self._game is not None and not self._game.episode.steps
-                self._changed = True
-                self._tell(self._returns.restart_mean())
+            if not (self._controls.hand_over(game) and game):
+                return
         except Exception as error:  # Whatever a damaged file or a missing package raises.
             self._notice, self._changed = explain(error), True
+            return
+        self._one_actor, self._changed = not game.episode.steps, True
+        self.page.tell(self._returns.restart_mean())
+        if playback := self._controls.actor.playback:
+            self._seek(game, playback, playback.last_sound_step)
 
     def _step(self, game: Game) -> None:
-        self._stepped_at, self._changed = monotonic(), True
-        if game.episode.over:
+        self._stepped_at, self._changed, controls = monotonic(), True, self._controls
+        if playback := controls.actor.playback:
+            if not playback.advance(game):
+                controls.paused = True
+                raise _OrderError(playback.ending)
+        elif game.episode.over:
             self._reset(game)
-            return
-        game.step(self._controls.take_action(game))
-        if game.episode.over:
-            self._tell(self._returns.add([game.episode.total], to_mean=self._one_actor))
-            self._controls.paused |= self._controls.actor.name == KEYBOARD
+        else:
+            game.step(self._take_action(game))
+            if game.episode.over:
+                self._end_episode(game.episode)
+
+    def _take_action(self, game: Game) -> Any:
+        try:
+            return self._controls.take_action(game)
+        except ValueError as error:  # A policy lacks its mask, or refuses what it is to observe.
+            self._controls.hand_back()
+            self._one_actor = False
+            raise _OrderError(explain(error)) from None
+
+    def _end_episode(self, episode: Episode) -> None:
+        controls = self._controls
+        if episode.is_whole:
+            self.page.tell(self._returns.add([episode.total], to_mean=self._one_actor))
+        if controls.actor.name == KEYBOARD and not controls.paused:
+            controls.paused = self._paused_by_ending = True
+
+    def _seek(self, game: Game, playback: Playback, step: int) -> None:
+        self._controls.paused, self._paused_by_ending = True, False
+        self._enter("repeating", f"Replaying up to step {min(step, playback.steps):,}…")
+        playback.seek(game, step)
+        self._phase, self._problem, self._changed = "playing", "", True
 
     def _reset(self, game: Game, seed: int | None = None) -> None:
         """Every episode has a seed, so that it can be repeated. A given one decides the next."""
@@ -149,11 +216,11 @@ class Player:
             self._seeds.seed(seed)
         game.reset(self._seeds.randrange(10**9) if seed is None else seed)
         self._controls.forget_taps()
-        self._one_actor = True
+        self._one_actor, self._paused_by_ending = True, False
 
     def _repeat(self, game: Game, episode: Episode) -> None:
         self._enter("repeating", f"Going back to step {episode.steps:,}…")
-        if not game.repeat(episode, wanted=lambda: not self._stopped):
+        if not game.repeat(episode, wanted=lambda: not self.is_stopped):
             self._notice = (
                 f"The episode took another course than before, and is at step "
                 f"{game.episode.steps:,}. It depends on more than its seed and its actions."
@@ -167,33 +234,36 @@ class Player:
     def _open(self, episode: Episode | None = None, seed: int | None = None) -> Game:
         if self._phase == "failed":
             self._enter("opening")
-        game = Game(self._server.open(self._env), self._tell)
+        game = Game(self._server.open(self._env), self._env, self.page.tell)
         try:
             self._repeat(game, episode) if episode else self._reset(game, seed)
         except BaseException:
+            self._last_facts = self._last_facts if episode else facts_of(game)
             game.close()
             raise
         self._game, self._interrupted = game, None
         self._phase, self._problem, self._traceback, self._changed = "playing", "", "", True
+        self.recording = None
         return game
 
     def _close(self) -> None:
         game, self._game = self._game, None
         if game:
-            self._interrupted = game.episode
+            self._interrupted, self._last_facts = game.episode, facts_of(game)
             game.close()
 
     def _guarded(self, function: Callable[..., object], *arguments: Any) -> None:
         try:
             function(*arguments)
         except _OrderError as error:
-            self._notice = str(error)
+            self._notice, self._changed = str(error), True
         except ServerUnavailableError as error:
             self._close()
-            self._enter("lost", explain(error))
-        except (RemoteError, ValueError) as error:  # A policy refuses what it cannot observe.
+            self._enter("lost", self._server.explain(error, self._env))
+        except (RemoteError, ValueError) as error:
             self._close()
             self._interrupted = None
+            self.recording = error.recording if isinstance(error, EnvError) else None
             traceback = error.remote_traceback if isinstance(error, EnvError) else ""
             self._enter("failed", explain(error), traceback)
 
@@ -221,12 +291,14 @@ class Player:
             self._notice = ""
         match order:
             case {"pause": bool(paused)}:
-                controls.paused = paused
+                controls.paused, self._paused_by_ending = paused, False
                 controls.forget_taps()
             case {"speed": int(speed) | float(speed)} if 0.01 <= speed <= 100:
                 controls.speed = speed
             case {"actor": str(name)}:
                 controls.choose_actor(name)
+                if self._phase == "failed" and name.startswith(RECORDING):
+                    self._enter("opening")
                 self._hand_over()
             case {"keys": list(keys)}:
                 self._press([str(key) for key in keys[:32]])
@@ -234,7 +306,12 @@ class Player:
                 raise _OrderError("The game has failed. Reset starts a new session.")
             case {"step": True}:
                 self._in_session(self._step_once, self._reopen_and(self._step_once))
+            case {"seek": int(step)} if step >= 0 and (playback := controls.actor.playback):
+                self._seek(self._game or self._open(), playback, step)
+            case {"reset": _} | {"save": True} | {"restore": True} if controls.actor.playback:
+                raise _OrderError("A recording is acting. Choose another actor first.")
             case {"reset": None | int() as seed} if (seed or 0) >= 0:
+                controls.paused &= not self._paused_by_ending
                 self._in_session(
                     lambda game: self._reset(game, seed), lambda: self._open(seed=seed)
                 )
@@ -243,13 +320,14 @@ class Player:
             case {"restore": True} if saved := self._saved:
                 self._in_session(lambda game: self._restore(game, saved), lambda: self._open(saved))
                 self._one_actor, controls.paused = not saved.steps, True
+                self._paused_by_ending = False
             case {"camera": "recenter"}:
                 self._use_mouse({"recenter_camera": True})
             case {"camera": dict(operation)}:
                 self._use_mouse({"move_camera": operation})
             case {"perturb": dict(operation)}:
                 self._use_mouse({"move_perturb": operation})
-            case _ if order is not _WAKE:
+            case _:
                 raise _OrderError(f"The viewer cannot carry out {show_value(order, 4)}.")
 
     def _reopen_and(self, then: Callable[[Game], None]) -> Callable[[], None]:
@@ -267,9 +345,9 @@ class Player:
 
     def _press(self, keys: list[str]) -> None:
         game, controls = self._game, self._controls
-        waited = game and not game.episode.over and controls.awaits_key(game)
+        is_move = game and not game.episode.over and controls.moves_at_once(game, keys)
         controls.hold(keys)
-        if game and waited and not controls.awaits_key(game):  # Each press is a move, at once.
+        if is_move:
             self._in_session(self._step, self._reopen_and(self._step))
             self._stepped_at += _REPEAT_SECONDS
 
@@ -299,6 +377,7 @@ class Player:
     def _report(self) -> None:
         game, controls = self._game, self._controls
         episode = game.episode if game else self._interrupted
+        playback = controls.actor.playback
         status = controls.status() | {
             "phase": self._phase,
             "problem": self._problem,
@@ -311,20 +390,14 @@ class Player:
             "awaitsKey": bool(game and controls.awaits_key(game)),
             "dragging": bool(game and game.dragging),
             "keys": list(game.keyboard.meanings.items()) if game else [],
-            "facts": _facts(episode, game) if episode else [],
+            "keysLacking": game.keyboard.lacking if game else "",
+            "facts": facts_of(game) if game else self._last_facts,
+            "hasRecording": self.recording is not None,
+            "playback": playback
+            and {
+                "step": episode.steps if episode else None,
+                "steps": playback.steps,
+                "failure": playback.failure,
+            },
         }
-        self._tell({"status": status})
-
-
-def _facts(episode: Episode, game: Game | None) -> list[tuple[str, str]]:
-    action = show_value(episode.action, 4096)
-    if game and episode.action is not None and (name := game.keyboard.name(episode.action)):
-        action = f"{action} ({name})"
-    infos = list(episode.info.items())[:_MOST_INFOS] if isinstance(episode.info, dict) else []
-    return [
-        ("seed", str(episode.seed)),
-        ("step", str(episode.steps)),
-        ("return", show_value(episode.total, 1)),
-        ("action", action),
-        *((str(key), show_value(value, 12)) for key, value in infos),
-    ]
+        self.page.tell({"status": status})

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import re
+import shlex
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,11 +12,15 @@ from google.protobuf.json_format import MessageToDict
 
 import agentclient
 from agentclient.cli.info import facts
+from agentclient.servers.launching import source_flags
 from agentclient.transport.connection import Connection
+from envserver.text.escaping import one_line
 from envserver.wire import envserver_pb2 as pb
 from envviewer.wording import explain
 
 _ANSWER_SECONDS = 5.0
+_EXAMPLE = re.compile(r"(?<=Start one with: envserver )--env \S+")
+_LONGEST_FLAGS = 4000
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,7 @@ class Server:
     address: str
     token: str | None = field(repr=False)
     tls: agentclient.Tls | None
+    _offered: dict[str, pb.Environment] = field(default_factory=dict)  # When it last answered.
 
     def connect(self) -> Connection:
         return Connection(self.address, self.token, self.tls)
@@ -36,10 +43,10 @@ class Server:
         """What the sidebar shows."""
         try:
             with contextlib.closing(self.connect()) as connection:
-                environments = connection.describe(_ANSWER_SECONDS).environments
+                environments = self._describe(connection).values()
                 sessions = connection.list_sessions(_ANSWER_SECONDS).sessions
         except agentclient.RemoteError as error:
-            return {"error": explain(error), "environments": [], "sessions": []}
+            return {"error": self.explain(error), "environments": [], "sessions": []}
         return {
             "environments": [
                 {"name": each.name, "playable": not each.source.native_vector} | facts(each)
@@ -48,12 +55,25 @@ class Server:
             "sessions": [MessageToDict(each) for each in sessions],
         }
 
+    def _describe(self, connection: Connection) -> dict[str, pb.Environment]:
+        offered = {each.name: each for each in connection.describe(_ANSWER_SECONDS).environments}
+        self._offered.update(offered)
+        return offered
+
+    def explain(self, error: Exception, env: str = "") -> str:
+        """A command to start the server names `env`, or else all that the server has offered."""
+        offered, flags = dict(self._offered), []
+        for name in [env] if env else offered:
+            source = offered[name].source if name in offered else pb.Source()
+            for flag in source_flags(source if source.spec else pb.Source(spec=name)):
+                flags += flag.split("=", 1)
+        given = one_line(shlex.join(flags), _LONGEST_FLAGS)
+        return _EXAMPLE.sub(lambda example: given or example[0], explain(error))
+
     def open(self, name: str) -> agentclient.RemoteEnv:
         """A session that renders frames or text, if the environment can."""
         with contextlib.closing(self.connect()) as connection:
-            offered = {
-                each.name: each for each in connection.describe(_ANSWER_SECONDS).environments
-            }
+            offered = self._describe(connection)
         offer = offered.get(name, pb.Environment())  # The server words the refusal of any other.
         if offer.source.native_vector:
             raise agentclient.RefusedError(f"{name} is a native vector, which can only be watched")

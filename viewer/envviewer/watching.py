@@ -71,7 +71,8 @@ class Watcher:
                 self._follow()
                 return
             except ServerUnavailableError as error:
-                self._report("lost", explain(error))
+                env = self._session.env if self._session else ""
+                self._report("lost", self._server.explain(error, env))
             except RemoteError as error:
                 self._report("refused", explain(error))
             finally:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from google.protobuf.json_format import MessageToDict
 
-from agentclient import EnvError, RemoteError, ServerUnavailableError
+from agentclient import EnvError, RemoteError, ReplayError, ServerUnavailableError
 from envserver.text.escaping import one_line
 from envserver.wire import envserver_pb2 as pb
 
@@ -22,7 +22,9 @@ def explain(error: Exception) -> str:
     """One sentence, or a few."""
     text = str(error)
     if isinstance(error, EnvError):
-        text = re.sub(r"^environment 0\b", "the environment", _without_class(error.cause))
+        text = re.sub(r"^environment \d+\b", "the environment", _without_class(error.cause))
+    elif isinstance(error, ReplayError):
+        text = f"the replay differs from the recording: {text}"
     elif isinstance(error, ServerUnavailableError):
         text = _GRPC_REASON.sub("", text)
     elif isinstance(error, OSError) and not isinstance(error, RemoteError):

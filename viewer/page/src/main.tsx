@@ -46,11 +46,19 @@ function App() {
 function Screen({ route, overview }: { route: Route; overview?: Overview }) {
   const [fault] = useErrorBoundary((error) => reportError(error));
   if (fault) return <Empty title="This screen has failed">Reload the page to try again.</Empty>;
+  const recording = route.query.get("recording");
   switch (route.screen) {
     case "home":
       return overview ? <Home overview={overview} /> : null;
     case "play":
-      return <Play env={route.name} hasRuns={overview?.hasRuns ?? false} />;
+      return (
+        <Play
+          key={recording}
+          env={route.name}
+          recording={recording}
+          hasRuns={overview?.hasRuns ?? false}
+        />
+      );
     case "watch":
       return <Watch id={route.name} query={route.query} overview={overview} />;
     case "runs":

@@ -60,6 +60,8 @@ export interface News<Status> extends View {
   episodes: Episode[];
   summary?: string;
   status?: Status;
+  /** Another page has taken over the game. */
+  replaced?: true;
 }
 
 export interface WatchStatus {
@@ -88,7 +90,21 @@ export interface PlayStatus {
   dragging: boolean;
   /** Each key with its meaning, which is empty if it only repeats another key. */
   keys: [string, string][];
+  /** Says which actions have no key. */
+  keysLacking: string;
   facts: [string, string][];
+  /** Of the failure, to download. */
+  hasRecording: boolean;
+  /** While a recording acts. */
+  playback: Playback | null;
+}
+
+export interface Playback {
+  /** None while the game has failed. */
+  step: number | null;
+  steps: number;
+  /** What went wrong at its end, if anything did. */
+  failure: string;
 }
 
 export interface Operation {
@@ -102,6 +118,8 @@ export type Order =
   | { pause: boolean }
   | { step: true }
   | { reset: number | null }
+  | { seek: number }
+  | { leave: true }
   | { save: true }
   | { restore: true }
   | { speed: number }
@@ -123,6 +141,7 @@ export interface Session {
   env: string;
   numEnvs: number;
   peer?: string;
+  isEvaluation?: boolean;
   steps?: string;
   seconds: number;
 }

@@ -74,11 +74,11 @@ export function Sidebar({ route, overview, stale, onWatch }: Props) {
         <div class="live sessions">
           {reached && !overview.sessions.length && <p>No session is open.</p>}
           {reached &&
-            overview.sessions.map(({ id, env, numEnvs, peer }) =>
+            overview.sessions.map(({ id, env, numEnvs, peer, isEvaluation }) =>
               link(
                 `#watch/${id}`,
                 numEnvs > 1 ? `${env} × ${numEnvs}` : env,
-                `session ${id} · ${compact(rates.get(id) ?? 0)} steps/s`,
+                `${isEvaluation ? "evaluation" : "session"} ${id} · ${compact(rates.get(id) ?? 0)} steps/s`,
                 route.screen === "watch" && route.name === id,
                 `from ${peer}`,
               ),

@@ -2,7 +2,8 @@
 
 import { useEffect, useMemo, useRef } from "preact/hooks";
 import { whole } from "../format";
-import type { Order, PlayStatus, Run } from "../messages";
+import type { Order, Playback, PlayStatus, Run } from "../messages";
+import { NumberField } from "../number-field";
 
 const SPEEDS = [0.1, 0.25, 0.5, 1, 2, 4];
 
@@ -21,11 +22,12 @@ interface Props extends Choices {
   saved: number | null;
   /** A player at the keyboard has come to the end of an episode. */
   awaitsRun: boolean;
+  playback: Playback | null;
   send(order: Order): void;
 }
 
 export function Controls(props: Props) {
-  const { env, runs, phase, saved, awaitsRun, pause, speed, actor } = props;
+  const { env, runs, phase, saved, awaitsRun, playback, pause, speed, actor } = props;
   const latest = useRef(props);
   latest.current = props;
   const send = (order: Order) => latest.current.send(order);
@@ -46,7 +48,7 @@ export function Controls(props: Props) {
   };
   const [playing, offline] = [phase === "playing", phase === undefined];
   const canStart = playing || phase === "failed";
-  const policies = JSON.stringify(policiesOf(runs ?? [], env, actor));
+  const files = JSON.stringify(filesOf(runs ?? [], env, actor));
   // Not at each frame, which would undo a choice that is being made in an open list.
   const lists = useMemo(
     () => (
@@ -60,11 +62,11 @@ export function Controls(props: Props) {
           >
             <option value="random">Random</option>
             <option value="keyboard">Keyboard</option>
-            {(JSON.parse(policies) as Policies).map(([label, names]) => (
+            {(JSON.parse(files) as Files).map(([label, actors]) => (
               <optgroup key={label} label={label}>
-                {names.map((name) => (
-                  <option key={name} value={`run:${name}`}>
-                    {name}
+                {actors.map((each) => (
+                  <option key={each} value={each}>
+                    {each.slice(each.indexOf(":") + 1)}
                   </option>
                 ))}
               </optgroup>
@@ -85,7 +87,7 @@ export function Controls(props: Props) {
         </label>
       </div>
     ),
-    [actor, speed, offline, policies],
+    [actor, speed, offline, files],
   );
   return (
     <>
@@ -102,7 +104,8 @@ export function Controls(props: Props) {
         <button type="button" disabled={!playing} onClick={() => send({ step: true })}>
           Step
         </button>
-        <form class="group" onSubmit={reset}>
+        {playback && <Seeking {...playback} enabled={canStart} send={send} />}
+        <form class="group" hidden={Boolean(playback)} onSubmit={reset}>
           <button ref={resetButton} type="submit" disabled={!canStart}>
             Reset
           </button>
@@ -113,7 +116,7 @@ export function Controls(props: Props) {
         </form>
       </div>
       {lists}
-      <div class="group moments">
+      <div class="group moments" hidden={Boolean(playback)}>
         <button type="button" disabled={!playing} onClick={() => send({ save: true })}>
           Save
         </button>
@@ -129,18 +132,43 @@ export function Controls(props: Props) {
   );
 }
 
-type Policies = [label: string, names: string[]][];
+interface SeekingProps extends Playback {
+  enabled: boolean;
+  send(order: Order): void;
+}
 
-/** A policy goes on acting after its run has been deleted, and stays in the list until then. */
-function policiesOf(runs: Run[], env: string, actor: string): Policies {
-  const usable = runs.filter((run) => run.hasPolicy);
-  const names = (ours: boolean) =>
-    usable.filter((run) => (run.env === env) === ours).map((run) => run.name);
-  const isGone = actor.startsWith("run:") && !usable.some((run) => `run:${run.name}` === actor);
-  const groups: Policies = [
-    ["Policies", names(true)],
-    ["Trained on other environments", names(false)],
-    ["No longer in the runs folder", isGone ? [actor.slice("run:".length)] : []],
+function Seeking({ step, steps, enabled, send }: SeekingProps) {
+  // A game that has failed has most likely done so in the last step.
+  const back = () => send({ seek: Math.max((step ?? steps) - 1, 0) });
+  return (
+    <>
+      <button type="button" disabled={!enabled || step === 0} onClick={back}>
+        Back
+      </button>
+      <NumberField
+        label="Go to"
+        placeholder="step"
+        value={step ?? undefined}
+        max={steps}
+        onChange={(to) => to !== undefined && send({ seek: to })}
+      />
+    </>
+  );
+}
+
+type Files = [label: string, actors: string[]][];
+
+/** One goes on acting after its run has been deleted, and stays in the list until then. */
+function filesOf(runs: Run[], env: string, actor: string): Files {
+  const ours = runs.filter((run) => run.env === env);
+  const policies = (some: Run[]) =>
+    some.filter((run) => run.hasPolicy).map(({ name }) => `run:${name}`);
+  const groups: Files = [
+    ["Policies", policies(ours)],
+    ["Recorded failures", ours.flatMap((run) => run.failures).map((path) => `recording:${path}`)],
+    ["Trained on other environments", policies(runs.filter((run) => run.env !== env))],
   ];
-  return groups.filter(([, some]) => some.length);
+  const isUnlisted = actor.includes(":") && !groups.some(([, actors]) => actors.includes(actor));
+  groups.push(["Not in the list of runs", isUnlisted ? [actor] : []]);
+  return groups.filter(([, actors]) => actors.length);
 }

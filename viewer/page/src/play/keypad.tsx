@@ -10,9 +10,13 @@ const SYMBOLS: Record<string, string> = {
   " ": "space",
 };
 
+const STRAY_KEYS = /^(Arrow.*|\S)$/;
+
 interface Props {
   /** Each with its meaning. */
   keys: [string, string][];
+  /** Says which actions have no key. */
+  lacking: string;
   /** With the keys that are down, oldest first. */
   onHold(keys: string[]): void;
 }
@@ -51,6 +55,7 @@ export function Keypad(props: Props) {
           <kbd>{SYMBOLS[key] ?? key}</kbd> {meaning}
         </button>
       ))}
+      {props.lacking && <p>{props.lacking}</p>}
     </div>
   );
 }
@@ -98,6 +103,8 @@ function listen(holders: Holders, isOurs: (key: string) => boolean): () => void 
     // A shortcut's keys may never be reported as let go.
     if (event.metaKey || event.ctrlKey || event.altKey) return holders.releaseAll();
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+    // A list keeps the focus after a choice, and a player's stray key would change it.
+    if (event.target instanceof HTMLSelectElement && STRAY_KEYS.test(key)) event.preventDefault();
     if (event.target instanceof HTMLInputElement || !isOurs(key)) return;
     event.preventDefault();
     event.stopPropagation();

@@ -2,21 +2,36 @@
 
 import { useLayoutEffect, useState } from "preact/hooks";
 import { signed, usePolled } from "../api";
+import { whole } from "../format";
 import type { Order, PlayStatus, Run } from "../messages";
 import { Banner } from "../notes";
 import { useFeed } from "../stage/feed";
 import { Stage } from "../stage/stage";
 import { type Choices, Controls } from "./controls";
+import { useGameKey } from "./game-key";
 import { Keypad } from "./keypad";
 
 const MOUSE_HELP = "Drag a body to pull it, and elsewhere to orbit.";
 const AT_FIRST: Choices = { pause: false, speed: 1, actor: "random" };
 
-export function Play({ env, hasRuns }: { env: string; hasRuns: boolean }) {
-  const feed = useFeed<PlayStatus>(() => {
-    // Each connection has a new game, which takes over the choices of the last.
-    const orders = Object.entries(choices).map(([key, value]) => ({ [key]: value, id: lastId }));
-    return signed("ws/play", { env, orders: JSON.stringify(orders) });
+const REPLACED = "This game has moved to another tab.\nReload the page to bring it back.";
+
+interface Props {
+  env: string;
+  /** The path of one to open. */
+  recording: string | null;
+  hasRuns: boolean;
+}
+
+export function Play({ env, recording, hasRuns }: Props) {
+  const game = useGameKey(JSON.stringify([env, recording]));
+  const feed = useFeed<PlayStatus>(({ status, lastId }) => {
+    // If envviewer no longer keeps the game, a new one takes over these choices.
+    const orders = Object.entries(choices).map(([key, value]) => ({ [key]: value }));
+    return signed("ws/play", {
+      ...{ env, game: game.key, orders: JSON.stringify(orders), lastOrder: String(lastId) },
+      ...(game.isOld || status ? { again: "" } : {}),
+    });
   }, true);
   const { status, connected } = feed;
   const runs = usePolled<Run[]>(hasRuns ? "api/runs" : undefined, 2).value;
@@ -26,11 +41,10 @@ export function Play({ env, hasRuns }: { env: string; hasRuns: boolean }) {
   const onTheirWay = sent.filter(([id]) => id > (status?.obeyed ?? 0));
   const told = status && { pause: status.paused, speed: status.speed, actor: status.actor };
   const { pause, speed, actor }: Choices = Object.assign(
-    { ...(told ?? AT_FIRST) },
+    { ...AT_FIRST, ...(recording && { actor: `recording:${recording}`, pause: true }), ...told },
     ...onTheirWay.map(([, order]) => order),
   );
   const choices: Choices = { pause, speed, actor };
-  const lastId: number = sent.at(-1)?.[0] ?? 0;
   const send = (order: Order) => {
     const id = feed.send(order);
     setSent((before) => [
@@ -39,7 +53,9 @@ export function Play({ env, hasRuns }: { env: string; hasRuns: boolean }) {
     ]);
   };
 
-  const phase = connected ? status?.phase : undefined;
+  const phase = connected && !feed.replaced ? status?.phase : undefined;
+  let message = feed.dropped ? "Reconnecting to envviewer…" : messageOf(status);
+  if (feed.replaced) message = REPLACED;
   const { world } = feed.picture;
   useLayoutEffect(() => world?.followGame(phase === "playing", status?.dragging ?? false));
   return (
@@ -53,20 +69,28 @@ export function Play({ env, hasRuns }: { env: string; hasRuns: boolean }) {
           phase={phase}
           saved={status?.saved ?? null}
           awaitsRun={Boolean(status?.over && status.paused && status.actor === "keyboard")}
+          playback={status?.playback ?? null}
           send={send}
         />
       </header>
       <Banner text={status?.notice} />
-      <Banner mild text={status?.loading ? "Loading the policy…" : status?.caution} />
+      <Banner mild text={status?.loading ? loadingNote(actor) : status?.caution} />
+      <Banner mild text={phase === "playing" ? recordedFailure(status) : ""} />
       <Stage
         feed={feed}
-        message={feed.dropped ? "Reconnecting to envviewer…" : messageOf(status)}
-        detail={phase === "failed" && status?.traceback && <Traceback text={status.traceback} />}
+        message={message}
+        detail={
+          phase === "failed" && status && <Evidence status={status} env={env} gameKey={game.key} />
+        }
         hint={status && hintOf(status, Boolean(world))}
         aside={<Facts facts={status?.facts ?? []} />}
       >
         {actor === "keyboard" && phase === "playing" && status && (
-          <Keypad keys={status.keys} onHold={(keys) => feed.send({ keys })} />
+          <Keypad
+            keys={status.keys}
+            lacking={status.keysLacking}
+            onHold={(keys) => feed.send({ keys })}
+          />
         )}
       </Stage>
     </div>
@@ -77,26 +101,49 @@ function messageOf(status?: PlayStatus): string {
   if (!status || status.phase === "opening") return "Opening a session…";
   if (status.phase === "lost")
     return `${status.problem}\nThe game goes on when the server is back.`;
-  if (status.phase === "failed") return `${status.problem}\nReset starts a new session.`;
+  if (status.phase === "failed") {
+    const way = status.playback ? "Going to a step" : "Reset";
+    return `${status.problem}\n${way} starts a new session.`;
+  }
   return status.problem;
 }
 
 function hintOf(status: PlayStatus, hasScene: boolean): string {
-  const { paused, over, actor, awaitsKey, dragging } = status;
+  const { paused, over, awaitsKey, dragging } = status;
   if (dragging && paused) return "The game is paused. The pull acts once you press Run or Step.";
   if (dragging && awaitsKey) return "The game waits for a key. The pull acts with the next step.";
   if (over && paused) return "The episode has ended. Run starts the next.";
-  if (actor === "keyboard" && awaitsKey) return "The game waits for a key.";
+  if (paused && awaitsKey) return "The game is paused. A key takes one step.";
+  if (awaitsKey) return "The game waits for a key.";
   if (paused) return "The game is paused.";
   return hasScene ? MOUSE_HELP : "";
 }
 
-function Traceback({ text }: { text: string }) {
+const loadingNote = (actor: string) =>
+  `Loading the ${actor.startsWith("run:") ? "policy" : "recording"}…`;
+
+function recordedFailure(status?: PlayStatus): string {
+  const playback = status?.playback;
+  if (!playback?.failure) return "";
+  return `The recording has ${whole(playback.steps)} steps, and ends thus: ${playback.failure}`;
+}
+
+/** What a failed game has left behind. */
+function Evidence({ status, env, gameKey }: { status: PlayStatus; env: string; gameKey: string }) {
   return (
-    <details>
-      <summary>Traceback</summary>
-      <pre>{text}</pre>
-    </details>
+    <>
+      {status.hasRecording && !status.playback && (
+        <a href={signed("api/recording", { game: gameKey })} download={`${env}.envrec`}>
+          Download the recording
+        </a>
+      )}
+      {status.traceback && (
+        <details>
+          <summary>Traceback</summary>
+          <pre>{status.traceback}</pre>
+        </details>
+      )}
+    </>
   );
 }
 

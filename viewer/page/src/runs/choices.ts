@@ -1,6 +1,6 @@
 // What the user has chosen on the Runs screen. It lives in the address alone.
 
-export const TABS = ["list", "settings", "videos"] as const;
+export const TABS = ["list", "settings", "videos", "failures"] as const;
 
 export interface Choices {
   /** The names of the ticked runs, unless none has been ticked or unticked yet. */

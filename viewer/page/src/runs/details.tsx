@@ -1,4 +1,4 @@
-// The ticked runs' settings and videos.
+// The ticked runs' settings, videos and recorded failures.
 
 import { useState } from "preact/hooks";
 import { signed } from "../api";
@@ -64,6 +64,24 @@ export function Videos({ runs, overview }: { runs: Run[]; overview: Overview }) 
         <Video key={`${path}/${version}`} path={path} version={version} />
       ))}
     </div>
+  );
+}
+
+export function Failures({ runs }: { runs: Run[] }) {
+  const links = runs.flatMap(({ env, failures }) =>
+    failures.map((recording) => (
+      <li key={recording}>
+        <a href={`#play/${encodeURIComponent(env)}?${new URLSearchParams({ recording })}`}>
+          {recording}
+        </a>
+      </li>
+    )),
+  );
+  if (links.length) return <ul class="failures">{links}</ul>;
+  return (
+    <Empty title="The ticked runs have no recorded failures">
+      When an environment fails in a training, its recording appears here, to step through.
+    </Empty>
   );
 }
 

@@ -1,4 +1,4 @@
-// The Runs screen: curves above, and below them the list, the settings or the videos.
+// The Runs screen: curves above, and below them the list, the settings, videos or failures.
 
 import { useMemo, useState } from "preact/hooks";
 import { usePolled } from "../api";
@@ -10,7 +10,7 @@ import { NumberField } from "../number-field";
 import { changeQuery } from "../route";
 import { type Choices, choicesOf, TABS, ticking } from "./choices";
 import { CurvesOfRuns } from "./curves";
-import { Settings, Videos } from "./details";
+import { Failures, Settings, Videos } from "./details";
 import { filtered } from "./filter";
 import { List } from "./list";
 import { Palette } from "./palette";
@@ -18,7 +18,7 @@ import { sorted } from "./sweep";
 import { useTicked } from "./ticks";
 
 const NO_LISTING = "The list of runs could not be fetched. Trying again…";
-const TAB_TITLES = { list: "List", settings: "Settings", videos: "Videos" };
+const TAB_TITLES = { list: "List", settings: "Settings", videos: "Videos", failures: "Failures" };
 
 export function Runs({ query, overview }: { query: URLSearchParams; overview: Overview }) {
   const { value: runs, failed } = usePolled<Run[]>(overview.hasRuns ? "api/runs" : undefined, 1.5);
@@ -116,6 +116,7 @@ function Sweep({ runs, choices, overview }: { runs: Run[]; choices: Choices; ove
         {tab === "list" && <List {...listed} ticked={ticked} colors={colors} choices={choices} />}
         {tab === "settings" && <Settings runs={chosen} />}
         {tab === "videos" && <Videos runs={chosen} overview={overview} />}
+        {tab === "failures" && <Failures runs={chosen} />}
       </div>
     </div>
   );

@@ -6,6 +6,9 @@ import { Picture } from "./picture";
 
 const MOST_EPISODES = 2000;
 
+/** Asked anew for each connection. */
+type Address = (feed: Feed<unknown>) => string;
+
 export class Feed<Status> {
   /** envviewer's. The page keeps no idea of its own of what it holds. */
   status?: Status;
@@ -14,25 +17,28 @@ export class Feed<Status> {
   connected = false;
   /** It was lost, and is being tried again. */
   dropped = false;
+  /** Another page has taken over the game. */
+  replaced = false;
   readonly picture: Picture;
   private socket?: WebSocket;
   private retry?: number;
-  private lastId = 0;
+  /** That of the last order. */
+  lastId = 0;
 
   constructor(
-    private readonly address: () => string,
+    private readonly address: Address,
     private readonly onChange: () => void,
-    isOwner: boolean,
+    private readonly isOwner: boolean,
   ) {
     this.picture = new Picture(isOwner ? (order) => this.send(order) : undefined);
   }
 
   connect(): void {
-    const socket = new WebSocket(this.address().replace("http", "ws"));
+    const socket = new WebSocket(this.address(this).replace("http", "ws"));
     this.socket = socket;
     socket.onclose = () => {
       [this.connected, this.dropped] = [false, true];
-      this.retry = setTimeout(() => this.connect(), 1000);
+      if (!this.replaced) this.retry = setTimeout(() => this.connect(), 1000);
       this.onChange();
     };
     socket.onmessage = async ({ data }) => {
@@ -45,9 +51,10 @@ export class Feed<Status> {
     };
   }
 
-  private takeIn({ status, episodes, summary }: News<Status>): void {
-    if (!this.connected) [this.episodes, this.summary] = [[], undefined]; // It counts afresh.
+  private takeIn({ status, episodes, summary, replaced }: News<Status>): void {
+    if (!this.connected) [this.episodes, this.summary] = [[], undefined]; // It is told afresh.
     [this.connected, this.dropped] = [true, false];
+    this.replaced ||= Boolean(replaced);
     this.status = status ?? this.status;
     this.summary = summary ?? this.summary;
     if (episodes.length) this.episodes = [...this.episodes, ...episodes].slice(-MOST_EPISODES);
@@ -64,6 +71,7 @@ export class Feed<Status> {
   }
 
   close(): void {
+    if (this.isOwner) this.send({ leave: true });
     clearTimeout(this.retry);
     if (this.socket) this.socket.onclose = this.socket.onmessage = null;
     this.socket?.close();
@@ -71,15 +79,15 @@ export class Feed<Status> {
   }
 }
 
-/** `address` is asked anew for each connection. Only a session's owner moves its camera. */
-export function useFeed<Status>(address: () => string, isOwner = false): Feed<Status> {
+/** Only a session's owner moves its camera. */
+export function useFeed<Status>(address: Address, isOwner = false): Feed<Status> {
   const [, update] = useReducer((count: number) => count + 1, 0);
   const latest = useRef(address);
   latest.current = address;
   const [feed] = useState(
     () =>
       new Feed<Status>(
-        () => latest.current(),
+        (feed) => latest.current(feed),
         () => update(undefined),
         isOwner,
       ),
