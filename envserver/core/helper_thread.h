@@ -9,6 +9,7 @@
 #include <exception>
 #include <functional>
 #include <system_error>
+#include <mutex>
 #include <thread>
 #include <utility>
 
@@ -47,8 +48,13 @@ class HelperThread {
 
   void start() {
     if (thread_.joinable()) thread_.join();
+    // It must not have left when it is placed: a dead thread's handle stands for the caller.
+    const std::lock_guard placing(placing_);
     try {
-      thread_ = std::thread([this] { serve(); });
+      thread_ = std::thread([this] {
+        serve();
+        const std::lock_guard is_placed(placing_);
+      });
     } catch (const std::system_error&) {  // The caller does both jobs.
       return;
     }
@@ -83,6 +89,7 @@ class HelperThread {
   std::atomic<State> state_ = kGone;
   std::function<void()> job_;
   std::exception_ptr error_;
+  std::mutex placing_;
   std::thread thread_;
 };
 
