@@ -58,6 +58,8 @@ def _is_old(python: str) -> bool:
     found = _versions(python)
     if (version := _numbers(found["python"])) < _OLDEST_FOR_A_PROGRAM:
         raise ValueError(f"{python} is Python {found['python']}, and 3.7 is the oldest that works")
+    if "numpy" not in found and version >= _OLDEST_PYTHON:  # It lacks more than a newer Gymnasium.
+        return False
     if "gymnasium" not in found:
         return version < _OLDEST_PYTHON or "gym" in found
     return version < _OLDEST_PYTHON or _numbers(found["gymnasium"]) < _numbers(

@@ -30,6 +30,8 @@ print(json.dumps({"names": names(), "flags": flags()}))""")
 
 def accepts_every_call_of(old, new):
     """Parameters keep their places and defaults, and those that are new are optional."""
+    required = {name for name, _, default in old if default is None}  # These may gain a default.
+    new = [[name, kind, None if name in required else default] for name, kind, default in new]
     places = [[name for name, kind, _ in each if "POSITIONAL" in kind] for each in (old, new)]
     added = [each for each in new if each not in old]
     return (
@@ -56,7 +58,8 @@ def test_every_public_name_is_there_and_accepts_the_same_calls(old):
 def test_every_command_has_the_same_flags_and_choices(old):
     new = interface.flags()
     assert {"envserver --env", "agentclient train --algo ppo"} <= old["flags"].keys()
-    assert {flag: new.get(flag, "gone") for flag in old["flags"]} == old["flags"]
+    for flag, before in old["flags"].items():
+        assert new[flag] in (before, before | {"required": False}), flag
 
 
 def test_the_specs_that_it_saved_make_environments(release, server):

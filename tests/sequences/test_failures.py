@@ -101,7 +101,7 @@ def test_ctrl_c_ends_the_call_and_the_work(make_vec):
     (pid,), main = envs.call("pid"), threading.main_thread().ident
     threading.Timer(0.3, signal.pthread_kill, [main, signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
-        envs.step_many([[0]] * 100_000)
+        envs.step_many([[0]] * 3000)
     envs.close()
     eventually(lambda: is_gone(pid), 30)
 

@@ -67,7 +67,7 @@ def test_values_are_python_literals_or_json_or_else_text():
         (["--env", "CartPole-v1", "--prot", "1"], "did you mean --port"),
         (["--env", "CartPole-v1", "--port", "70000"], "from 0 to 65535"),
         (["--env", "CartPole-v1", "--max-worker-memory-mb", "9"], "a new worker takes"),
-        ([], "required: --env"),
+        ([], "with --env or --exec"),
     ],
     ids=str,
 )
