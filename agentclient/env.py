@@ -14,11 +14,13 @@ from agentclient.errors import RefusedError
 from agentclient.many_steps import ManySteps
 from agentclient.opening import Kwargs, address_or_default, pack_kwargs
 from agentclient.proxy import Proxy
+from agentclient.recording import Recording
 from agentclient.specs import local_spec, warn_if_past_limit, with_limits_of
 from agentclient.stepping.single import GymnasiumDriver
 from agentclient.stepping.snapshots import Snapshot
 from agentclient.stepping.sources import Source
 from agentclient.stepping.transitions import Transitions
+from agentclient.transport import commands
 from agentclient.transport.connection import Tls
 from agentclient.transport.served_session import (
     DEFAULT_TIMEOUT,
@@ -54,11 +56,23 @@ def make(
             ENVSERVER_ADDRESS names another server.
         tls: For a server that uses TLS.
     """
-    address = address_or_default(address)
+    options = ConnectOptions(transport, timeout, token, tls)
+    return open_env(address, env, env_kwargs, render_mode, options)
+
+
+def open_env(
+    address: str | None,
+    env: str | None,
+    env_kwargs: Kwargs | None,
+    render_mode: str | None,
+    options: ConnectOptions,
+) -> RemoteEnv:
+    address, token, tls = address_or_default(address), options.token, options.tls
     request = pb.Open(env=env, render_mode=render_mode, env_kwargs=pack_kwargs(env_kwargs, 1))
-    session = ServedSession(address, request, ConnectOptions(transport, timeout, token, tls))
+    session = ServedSession(address, request, options)
     kwargs: dict[str, Any] = {"address": address, "env": session.environment.name}
-    kwargs |= {"transport": transport, "render_mode": render_mode, "timeout": timeout}
+    kwargs |= {"transport": options.transport, "render_mode": render_mode}
+    kwargs |= {"timeout": options.timeout}
     kwargs |= {"env_kwargs": env_kwargs} if env_kwargs else {}
 
     def make_again(**kwargs: Any) -> RemoteEnv:  # A spec is printed and saved. Secrets stay out.
@@ -155,6 +169,23 @@ class RemoteEnv(Proxy, ManySteps, gymnasium.Env[Any, Any]):
         """Go back to a snapshot of this session, even after a crash or a timeout."""
         super().restore(snapshot)
         self._follow_spaces()
+
+    def recording(self) -> Recording:
+        """How this episode began, and all that has been done to the environment since."""
+        return commands.read_recording(self._driver.ask(commands.excerpt([]), 1)[0])
+
+    def replay(self, recording: Recording, *, steps: int | None = None) -> tuple[Any, Any]:
+        """Do again what a recording holds, and return the last observation and info.
+
+        It raises ReplayError at the first result that differs. A failure that comes again is
+        raised as it was before.
+
+        Args:
+            steps: Stop after so many. `len(recording) - 1` stops before a step that failed.
+        """
+        observation, *_, info = self._driver.replay(commands.replay([], [recording], steps))
+        self._follow_spaces()
+        return observation, info
 
     # Gymnasium's wrappers reach attributes through these three, and so reach the real environment.
 

@@ -8,7 +8,9 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+from agentclient.recording import Recording, RecordingError
 from envserver.policy.errors import RunError as RunError
+from envserver.recordings import files
 from envserver.signals import ignoring
 from envserver.text.escaping import printable
 from envserver.wire import envserver_pb2 as pb
@@ -50,6 +52,13 @@ class RefusedError(RemoteError, ValueError):
 class TooLargeError(RefusedError):
     """It is past the server's limit on one message."""
 
+    @classmethod
+    def of(cls, what: str, size: int, limit: int) -> TooLargeError:
+        return cls(
+            f"{what} of {size} bytes is past the server's limit of {limit}; "
+            "raise its --max-message-mb"
+        )
+
 
 class SessionClosedError(RemoteError):
     """The session was closed or interrupted, or belongs to the parent of this forked process."""
@@ -61,8 +70,13 @@ class EnvError(RemoteError):
     Attributes:
         env_index: Which one, or None if its worker held several and failed between them.
         cause: What happened, without the traceback.
-        remote_traceback: The traceback in the worker, or an empty string.
+        remote_traceback: The traceback in the worker, or an empty string. After a crash or a
+            timeout, it is the Python stack of that moment.
+        signal: The number of the signal that killed its process, or None.
     """
+
+    signal: int | None = None
+    _recorded = b""
 
     def __init__(
         self, cause: str, env_index: int | None = None, remote_traceback: str = ""
@@ -75,6 +89,13 @@ class EnvError(RemoteError):
     def __str__(self) -> str:
         return f"{self.cause}\n\n{self.remote_traceback}".rstrip()
 
+    @property
+    def recording(self) -> Recording | None:
+        """What led to the failure. None where docs/debugging.md says that there is none."""
+        with contextlib.suppress(RecordingError):
+            return Recording(files.from_bytes(self._recorded))
+        return None
+
 
 class EnvRaisedError(EnvError):
     """It raised an exception, or returned something that cannot be delivered."""
@@ -86,6 +107,10 @@ class EnvCrashedError(EnvError):
 
 class EnvTimeoutError(EnvError, TimeoutError):
     """It did not answer within the timeout, and its process has been ended."""
+
+
+class ReplayError(RemoteError):
+    """A replay gave another result than its recording has. `step` is the first that did."""
 
 
 class NoAttributeError(RemoteError, AttributeError):
@@ -158,6 +183,8 @@ def error_from(failure: pb.Failure, unpack: Callable[[bytes], Any] | None = None
     error = _error_from(failure)
     if failure.HasField("step"):
         error.step = failure.step
+    if isinstance(error, EnvError):
+        error.signal, error._recorded = failure.signal or None, failure.recording
     if unpack and failure.exception:
         with ignoring(Exception):  # Its class may exist only in the worker.
             return also(error, *unpack(failure.exception))
@@ -168,6 +195,8 @@ def _error_from(failure: pb.Failure) -> RemoteError:
     message = printable(failure.message)
     if failure.kind == pb.Failure.REFUSED:
         return RefusedError(message)
+    if failure.kind == pb.Failure.DIFFERED:
+        return ReplayError(message)
     if failure.kind == pb.Failure.NO_ATTRIBUTE and not failure.traceback:
         return NoAttributeError(message)
     kinds: dict[int, type[EnvError]] = {

@@ -20,6 +20,7 @@ from agentclient.hosting.local_host import Hosting
 from agentclient.hosting.session import HostedSession, check_env_fns
 from agentclient.hosting.starter import EnvFn
 from agentclient.many_steps import ManySteps
+from agentclient.recording import Recording
 from agentclient.servers.fleet import Fleet
 from agentclient.servers.launching import PathLike
 from agentclient.stepping.driver import Driver
@@ -35,7 +36,7 @@ from agentclient.vector_env import (
     vector_request,
 )
 from envserver.wire import envserver_pb2 as pb
-from envserver.wire.frames.codecs import SCALAR_TYPES
+from envserver.wire.frames.tags import SCALAR_TYPES
 
 if TYPE_CHECKING:
     from agentclient.servers.addresses import Addresses
@@ -153,6 +154,16 @@ class RemoteVecEnv(ManySteps, VecEnv):
     def restore(self, snapshot: Snapshot) -> None:
         """As on `make_vec`'s vector."""
         self.reset_infos = copy.deepcopy(self._driver.restore(snapshot))
+
+    def recording(self, index: int) -> Recording:
+        """As on `make_vec`'s vector."""
+        return self._driver.recording(index)
+
+    def replay(self, recordings: Sequence[Recording]) -> Any:
+        """As on `make_vec`'s vector. It returns what `reset` does."""
+        parts = self._driver.start_replay(recordings)()
+        self.reset_infos = [info for part in parts for info in part.infos()]
+        return self._stack(parts)[0]
 
     def get_images(self) -> Sequence[Any]:
         if self.render_mode == "rgb_array":

@@ -89,7 +89,11 @@ class Target:
         return preferred
 
     def open_vector(
-        self, num_envs: int, render_mode: str | None = None, on_failure: OnFailure = "restart"
+        self,
+        num_envs: int,
+        render_mode: str | None = None,
+        on_failure: OnFailure = "restart",
+        **more: Any,
     ) -> RemoteVectorEnv:
         """For a learner: without reset steps, if that is possible."""
         return make_vec(
@@ -98,7 +102,7 @@ class Target:
             autoreset_mode=self.autoreset_mode(AutoresetMode.SAME_STEP),
             on_failure=on_failure,
             max_restarts=self.request.max_restarts,
-            **self.options(render_mode),
+            **self.options(render_mode) | more,
         )
 
     def open_single(self, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:

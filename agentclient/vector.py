@@ -49,6 +49,7 @@ def make_vec(
     on_failure: OnFailure = "raise",
     max_restarts: int = DEFAULT_MAX_RESTARTS,
     copy: bool = True,
+    _mirrors_journals: bool = False,
 ) -> RemoteVectorEnv:
     """Open a vector of environments on one server or many. Its results are `SyncVectorEnv`'s.
 
@@ -65,7 +66,8 @@ def make_vec(
         autoreset_mode: As in Gymnasium.
         on_failure: "restart" replaces a worker whose environment raised, crashed or timed out.
             Its environments report `truncated`, with the cause in `info["env_failure"]`. So do
-            those of a lost server, which go on on the others.
+            those of a lost server, which go on on the others. "replay" also does to the new
+            environments all that was done to the old ones, and truncates only those that differ.
         max_restarts: How often in a row an environment may fail without completing an episode.
         copy: If False, `reset` and `step` return observations that the next call overwrites.
     """
@@ -83,6 +85,8 @@ def make_vec(
         ConnectOptions(transport, timeout, token, tls),
         None if servers is None else whole_count("servers", servers),
     )
+    may_lose_a_server = on_failure == "replay" and not server_list.only
+    request.mirrors_journals = _mirrors_journals or may_lose_a_server
     fleet = (
         Fleet([ServedSession(server_list.only, request, server_list.options)])
         if server_list.only

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
@@ -12,17 +12,21 @@ from numpy.typing import NDArray
 
 from agentclient.errors import RefusedError, also
 from agentclient.many_steps import ManySteps
+from agentclient.recording import Recording
 from agentclient.stepping.driver import Driver
 from agentclient.stepping.info_batching import batch_infos
+from agentclient.stepping.mirrored import HeldRecordings
+from agentclient.stepping.recovery import Restarts
 from agentclient.stepping.snapshots import Snapshot
 from agentclient.stepping.sources import Source
 from agentclient.stepping.transitions import Transitions
+from envserver.recordings import files
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding import values
 from envserver.wire.encoding.spaces import decode_space
 
 Flags = NDArray[np.bool_]
-OnFailure = Literal["raise", "restart"]
+OnFailure = Literal["raise", "restart", "replay"]
 
 DEFAULT_MAX_RESTARTS = 10
 
@@ -37,10 +41,10 @@ def vector_request(num_envs: int, workers: int | None, mode: AutoresetMode) -> p
     return pb.Open(vector=vector)
 
 
-def restart_limit(on_failure: OnFailure, max_restarts: int) -> int | None:
-    if on_failure not in ("raise", "restart"):
-        raise RefusedError(f"on_failure is 'raise' or 'restart', not {on_failure!r}")
-    return max_restarts if on_failure == "restart" else None
+def restart_limit(on_failure: OnFailure, max_restarts: int) -> Restarts | None:
+    if on_failure not in get_args(OnFailure):
+        raise RefusedError(f"on_failure is 'raise', 'restart' or 'replay', not {on_failure!r}")
+    return None if on_failure == "raise" else Restarts(max_restarts, on_failure == "replay")
 
 
 def whole_count(name: str, value: Any) -> int:
@@ -191,6 +195,25 @@ class RemoteVectorEnv(ManySteps, VectorEnv[Any, Any, Any]):
     def restore(self, snapshot: Snapshot) -> None:
         """Go back to a snapshot of this vector, even after a crash or a timeout."""
         self._driver.restore(snapshot)
+
+    def recording(self, index: int) -> Recording:
+        """How this environment's episode began, and all that has been done to it since."""
+        return self._driver.recording(index)
+
+    def replay(self, recordings: Sequence[Recording]) -> tuple[Any, dict[str, Any]]:
+        """Bring each environment to the end of its recording. It returns what `reset` does."""
+        infos = batch_infos(self._driver.start_replay(recordings)(), self.num_envs)
+        return self._driver.results.observations(self.copy), infos
+
+    def _hold_episodes(self) -> tuple[HeldRecordings, list[Any]]:
+        """For a learner's checkpoint. The second decides the seeds after a failure."""
+        recovery = self._driver.recovery
+        return HeldRecordings(self._driver.workers), recovery.seeding() if recovery else [[], []]
+
+    def _resume_episodes(self, recordings: list[bytes], seeding: list[Any]) -> tuple[Any, Any]:
+        if self._driver.recovery:
+            self._driver.recovery.take_seeding(seeding)
+        return self.replay([Recording(files.from_bytes(each)) for each in recordings])
 
     @property
     def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]

@@ -11,6 +11,7 @@ import sys
 
 from agentclient.cli.usage import CommandParser, examples
 from agentclient.errors import EnvError, RemoteError, RunError
+from agentclient.recording import RecordingError
 from envserver.text.commandline import Parser
 from envserver.text.escaping import innermost_place, printable
 
@@ -20,6 +21,7 @@ _COMMANDS = {
     "eval": ("agentclient.cli.learning", "evaluate, film or record a trained policy"),
     "export": ("agentclient.cli.learning", "write a trained policy as an ONNX model"),
     "plot": ("agentclient.cli.learning", "draw the learning curves of one run or several"),
+    "replay": ("agentclient.cli.replay", "run a recording again, if you like in a debugger"),
     "bench": ("agentclient.cli.bench", "time an environment in process and over each transport"),
     "info": ("agentclient.cli.info", "show what a server offers"),
 }
@@ -49,5 +51,5 @@ def main() -> None:
         sys.exit(130)
     except EnvError as error:
         sys.exit(f"agentclient: error: {error.cause}{innermost_place(error.remote_traceback)}")
-    except (RemoteError, RunError, ModuleNotFoundError, OSError) as error:
+    except (RemoteError, RunError, RecordingError, ModuleNotFoundError, OSError) as error:
         sys.exit(f"agentclient: error: {printable(str(error))}")

@@ -20,12 +20,13 @@ from envserver.wire import envserver_pb2 as pb
 
 
 def add_target_flags(parser: Parser, many_servers: bool = True) -> None:
-    add = parser.add_argument_group(
+    group = parser.add_argument_group(
         "environment",
         "With --server, --env names one of that server's environments, and --env-kwarg passes "
         "what the server's --allow-kwarg allows. Alone, --env starts a server, and takes the "
         "options that bind to it in `envserver --help`.",
-    ).add_argument
+    )
+    add = group.add_argument
     forms = "HOST:PORT of an envserver"
     if many_servers:
         forms += ", @FILE of addresses, or @DIR of announcements; may repeat"
@@ -34,6 +35,18 @@ def add_target_flags(parser: Parser, many_servers: bool = True) -> None:
         add("--servers", type=whole_number(1), metavar="N", help="wait until this many answer")
     else:
         parser.set_defaults(servers=None)
+    add_source_flags(group)
+    add(
+        "--transport",
+        choices=["auto", "shm", "tcp", "grpc"],
+        default="auto",
+        help="how steps travel (default: the quickest that works)",
+    )
+    add_access_flags(parser)
+
+
+def add_source_flags(group: Any) -> None:
+    add = group.add_argument
     add("--env", metavar="SPEC", help="a Gymnasium id, MODULE:NAME, FILE.py:NAME or FILE.so")
     add(
         "--exec",
@@ -57,13 +70,6 @@ def add_target_flags(parser: Parser, many_servers: bool = True) -> None:
     add("--preset-option", action="append", metavar="K=V", help="of that pipeline; may repeat")
     add("--isolate", action="store_true", help="give each environment a process of its own")
     add("--native-vector", action="store_true", help="use its own vector implementation")
-    add(
-        "--transport",
-        choices=["auto", "shm", "tcp", "grpc"],
-        default="auto",
-        help="how steps travel (default: the quickest that works)",
-    )
-    add_access_flags(parser)
 
 
 class _BindToWrapper(argparse.Action):
@@ -120,7 +126,7 @@ def access_from(flags: argparse.Namespace, server: Addresses | None) -> Request:
     )
 
 
-def request_from(flags: argparse.Namespace) -> Request:
+def source_from(flags: argparse.Namespace) -> pb.Source | None:
     source = pb.Source(
         spec=str(env_or_program(flags.env, flags.exec)),
         kwargs=flags.env_kwarg,
@@ -130,13 +136,17 @@ def request_from(flags: argparse.Namespace) -> Request:
         isolate=flags.isolate,
         native_vector=flags.native_vector,
     )
+    return None if source == pb.Source() else source
+
+
+def request_from(flags: argparse.Namespace) -> Request:
     given = vars(flags)  # Not every command has every flag.
     return dataclasses.replace(
         access_from(flags, flags.server[0] if len(flags.server or ()) == 1 else flags.server),
         servers=flags.servers,
         ray=given.get("ray"),
         resources=ray_resources(given.get("ray_cpus"), given.get("ray_gpus")),
-        source=None if source == pb.Source() else source,
+        source=source_from(flags),
         python=given.get("python"),
         debug=given.get("debug", False),
         transport=flags.transport,

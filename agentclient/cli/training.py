@@ -12,8 +12,8 @@ from typing import Any
 
 from agentclient.cli.flags import add_ray_flags, add_target_flags, add_worker_flags, request_from
 from agentclient.learn.settings import Settings
-from agentclient.learn.training.starting import start_training
-from agentclient.vector_env import DEFAULT_MAX_RESTARTS
+from agentclient.learn.training.starting import Paths, start_training
+from agentclient.vector_env import DEFAULT_MAX_RESTARTS, OnFailure
 from envserver.text.commandline import Parser, whole_number
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -27,12 +27,14 @@ def train(parser: Parser, arguments: list[str]) -> None:
     add("--config", type=Path, metavar="FILE", help="settings as TOML, such as a run's config.toml")
     add("--out", type=Path, metavar="DIR", help="the run directory (default: a new one in runs/)")
     add("--resume", type=Path, metavar="DIR", help="continue that run from its checkpoint")
+    add("--exact", action="store_true", help="with --resume: go on from the very same episodes")
     add("--workers", type=whole_number(1), metavar="N", help="processes on each server")
     add(
         "--on-failure",
-        choices=["raise", "restart"],
+        choices=typing.get_args(OnFailure),
         default="restart",
-        help="stop at an environment's first failure, or restart its worker (default: %(default)s)",
+        help="stop at an environment's first failure, restart its worker, or also replay what that "
+        "had done (default: %(default)s)",
     )
     add(
         "--max-restarts",
@@ -48,9 +50,8 @@ def train(parser: Parser, arguments: list[str]) -> None:
         request_from(flags), workers=flags.workers, max_restarts=flags.max_restarts
     )
     _keep_freed_memory()
-    start_training(
-        request, chosen, flags.config, flags.out, flags.resume, None, True, flags.on_failure
-    )
+    paths = Paths(flags.config, flags.out, flags.resume, flags.exact)
+    start_training(request, chosen, paths, None, True, flags.on_failure)
 
 
 def _keep_freed_memory() -> None:

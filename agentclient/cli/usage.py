@@ -27,6 +27,7 @@ _EXAMPLES = {
     ],
     "export": ["export runs/lander policy.onnx", "export runs/maze policy.onnx --best"],
     "plot": ["plot runs/lander", "plot runs/sweep-* --out sweep.png"],
+    "replay": ["replay crash.envrec --debug", "replay crash.envrec --env ./libsim.so --gdb"],
     "bench": ["bench --env CartPole-v1", "bench --server 127.0.0.1:50051 --num-envs 64"],
     "info": ["info", "info --server 127.0.0.1:50051"],
 }

@@ -145,6 +145,7 @@ class MovingFleet(Fleet):
         request = pb.Open(
             env=name,
             render_mode=self._request.render_mode,
+            mirrors_journals=self._request.mirrors_journals,
             vector=wish,
             env_kwargs=kwargs[wish.first_env :][: wish.num_envs] if len(kwargs) > 1 else kwargs,
         )

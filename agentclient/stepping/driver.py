@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from agentclient.errors import EnvError, RefusedError, RemoteError
+from agentclient.recording import Recording
 from agentclient.servers.fleet import Fleet
 from agentclient.stepping import snapshots
 from agentclient.stepping.calls import OneCallAtATime, call
 from agentclient.stepping.info_batching import Part
 from agentclient.stepping.joined_link import JoinedLink
 from agentclient.stepping.orders import Order, Orders, pick
-from agentclient.stepping.recovery import Recovery
+from agentclient.stepping.recovery import Recovery, Restarts
 from agentclient.stepping.results import Results, envs_of
 from agentclient.stepping.sequences import Sequences
 from agentclient.stepping.sources import GivenActions, Source
@@ -26,7 +27,7 @@ from agentclient.stepping.steps import Steps
 from agentclient.stepping.tapes import Tapes
 from agentclient.stepping.transitions import Transitions
 from agentclient.transport import commands
-from envserver.link.turns import ALL, COMMAND, RESET, STEP
+from envserver.link.turns import ALL, COMMAND, REPLAY, RESET, STEP
 from envserver.wire import envserver_pb2 as pb
 
 _VIEWS_OF_MEMORY = ("results", "_orders", "_steps", "_sequences", "_slots")
@@ -35,18 +36,19 @@ _VIEWS_OF_MEMORY = ("results", "_orders", "_steps", "_sequences", "_slots")
 class Driver(OneCallAtATime):
     """A lock step is a `send` to all environments, and the receiving of all their results."""
 
-    def __init__(self, fleet: Fleet, autoresets: bool, max_restarts: int | None) -> None:
+    def __init__(self, fleet: Fleet, autoresets: bool, restarts: Restarts | None) -> None:
         """A drop-in vector's leaves it to the environments to refuse a step without a reset."""
         super().__init__(fleet)
         self.fleet, self.workers, self.num_envs = fleet, fleet.workers, fleet.num_envs
         self.environment = fleet.environment
-        is_joined = len(fleet.sessions) > 1 or max_restarts is not None
+        is_joined = len(fleet.sessions) > 1 or restarts is not None
         link = JoinedLink(fleet) if is_joined else fleet.workers[0].link
         is_native = fleet.environment.source.native_vector
         self.results = Results(self.workers, link.slots, is_native)
-        self.recovery = (
-            None if max_restarts is None else Recovery(fleet, self.results, max_restarts)
-        )
+        if is_native and restarts and restarts.replays:
+            fleet.close(fleet.workers)
+            raise RefusedError("a native vector is not recorded, so it cannot be replayed")
+        self.recovery = restarts and Recovery(fleet, self.results, restarts)
         self._orders = Orders(self.workers, link.slots.actions, is_native)
         self._steps = Steps(self.workers, link, self.results, self.recovery)
         self._sequences = Sequences(self.workers, link, self._steps, self.results, self.recovery)
@@ -161,8 +163,29 @@ class Driver(OneCallAtATime):
             chosen = seeds and pick(seeds, positions), options and pick(options, positions)
             return commands.reset(self._encoding, rows, *chosen)
 
-        steps = self._steps
         order = self._order(RESET, envs, command, seeds is options is None)
+        return self._start_episodes(envs, order, seeds)
+
+    @call
+    def start_replay(self, recordings: Sequence[Recording]) -> Callable[[], list[Part]]:
+        """As `start_reset`, with a recording for each environment."""
+
+        def command(rows: list[int], positions: Sequence[int]) -> pb.Replay:
+            return commands.replay(rows, pick(recordings, positions))
+
+        if isinstance(recordings, Recording) or len(recordings) != self.num_envs:
+            raise RefusedError(f"a vector replays a list of {self.num_envs} recordings")
+        order = self._order(REPLAY, self.all_envs, command, False)
+        return self._start_episodes(self.all_envs, order, None)
+
+    def recording(self, env: int) -> Recording:
+        (found,) = self._ask(self.check_ids([env]), lambda rows, _: commands.excerpt(rows), False)()
+        return commands.read_recording(found)
+
+    def _start_episodes(
+        self, envs: Sequence[int], order: Order, seeds: Any
+    ) -> Callable[[], list[Part]]:
+        steps = self._steps
         if steps.posted or steps.arrived:
             steps.finish(order.shares)
             steps.arrived = self.results.without(steps.arrived, {*envs})

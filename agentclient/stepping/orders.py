@@ -20,6 +20,8 @@ from envserver.wire.frames.layout import Slot
 from envserver.wire.frames.rows import as_index
 from envserver.wire.frames.tree import Leaf
 
+Message = pb.Command | pb.Reset | pb.Replay
+
 
 @dataclass(slots=True)
 class Order:
@@ -67,7 +69,7 @@ class Orders:
 
         return self._divide(STEP, envs, message)
 
-    def alike(self, turn: int, command: pb.Command | pb.Reset) -> Order:
+    def alike(self, turn: int, command: Message) -> Order:
         """The same for all environments."""
         return Order(turn, self._whole, [self._workers[0].message(command)] * len(self._workers))
 
@@ -75,7 +77,7 @@ class Orders:
         self,
         turn: int,
         envs: Sequence[int],
-        command: Callable[[list[int], Sequence[int]], pb.Command | pb.Reset],
+        command: Callable[[list[int], Sequence[int]], Message],
     ) -> Order:
         """`command` is given a worker's rows, or none for all, and their positions in `envs`."""
         return self._divide(turn, envs, lambda worker, *share: worker.message(command(*share)))

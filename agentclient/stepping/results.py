@@ -15,8 +15,8 @@ from agentclient.transport.worker import Worker
 from envserver.core import compiled
 from envserver.signals import raise_if_from_signal
 from envserver.wire import WireError
-from envserver.wire.frames.codecs import SCALAR_TAGS
 from envserver.wire.frames.layout import Slots
+from envserver.wire.frames.tags import SCALAR_TAGS
 
 # One worker's answer: its index, the environments concerned, and its message.
 Arrival: TypeAlias = tuple[int, Sequence[int], bytes]

@@ -75,6 +75,7 @@ class Sequences:
     def _take(self, tapes: Tapes, worker: int, packed: bytes) -> None:
         if not (piece := tapes.add(worker, packed)).rows:
             return
+        self._workers[worker].serial += len(piece.rows)
         if not self._workers[0].observations.fixed:
             self._results.read([tapes.arrival(worker, -1)])
         if self._recovery and self._recovery.failures:

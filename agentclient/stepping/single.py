@@ -15,7 +15,7 @@ from agentclient.stepping.tapes import Tapes
 from agentclient.stepping.transitions import ListedInfos, Transitions, stack
 from agentclient.transport import commands
 from agentclient.transport.served_session import ServedSession
-from envserver.link.turns import RESET, SEQUENCE, STEP
+from envserver.link.turns import REPLAY, RESET, SEQUENCE, STEP
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.frames.codecs import Transition, TransitionCodec, value_codec
 from envserver.wire.frames.tree import Tree
@@ -111,6 +111,12 @@ class GymnasiumDriver(SingleDriver):
     @call
     def reset(self, seed: Any, options: Any) -> Transition:
         side = self._reset(seed, options)
+        self._follow_layout()
+        return self._transition(side)
+
+    @call
+    def replay(self, request: pb.Replay) -> Transition:
+        side = self.worker.exchange(REPLAY, self.worker.message(request))
         self._follow_layout()
         return self._transition(side)
 

@@ -20,7 +20,7 @@ from agentclient.stepping.recovery import Recovery
 from agentclient.stepping.results import Arrival, Results
 from agentclient.transport.links import SessionLink
 from agentclient.transport.worker import Worker
-from envserver.link.turns import ALL, ANY, COMMAND, SEQUENCE, STEP, Answer, for_one
+from envserver.link.turns import ALL, ANY, COMMAND, REPLAY, SEQUENCE, STEP, Answer, for_one
 
 
 class Steps:
@@ -136,6 +136,8 @@ class Steps:
             envs = order.shares[worker]
             arrivals = self.arrived if order.turn == STEP else self.answered
             arrivals.append((worker, envs, message))
+            if self._joined:
+                self._workers[worker].serial += order.turn != SEQUENCE
             if self._joined and order.turn != COMMAND:
                 self._joined.gather(worker, envs)
                 if self._recovery and self._recovery.failures and order.turn == STEP:
@@ -146,12 +148,12 @@ class Steps:
                     del self._queues[worker]
 
     def _read(self, worker: int, order: Order, answer: Answer) -> bytes | None:
-        """None after a failure. That of a command replaces only a lost server."""
+        """None after a failure. That of a command restarts no worker, unless it is to replay."""
         try:
             try:
                 return self._workers[worker].read(answer)
             except (EnvError, ServerUnavailableError) as error:
-                if not self._recovery or (isinstance(error, EnvError) and order.turn == COMMAND):
+                if not (self._recovery and self._may_repeat(worker, order, error)):
                     raise
                 self._results.read(self.arrived)  # For the last observations that have no slot.
                 if order.salvage:
@@ -166,6 +168,14 @@ class Steps:
                 if lost.turn != COMMAND and not _has_moved_nothing(lost, failure):
                     self.needs_reset.update(lost.shares[worker])
         return None
+
+    def _may_repeat(self, worker: int, order: Order, error: RemoteError) -> bool:
+        assert self._recovery is not None
+        if not isinstance(error, EnvError) or order.turn not in (COMMAND, REPLAY):
+            return True
+        return order.turn == COMMAND and self._recovery.repeats_command(
+            self._workers[worker], error
+        )
 
     def _post_to(self, worker: int, order: Order) -> None:
         self.posted[worker], message = order, order.messages[worker] or b""

@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from agentclient.errors import RefusedError
+from agentclient.recording import Recording
 from agentclient.transport.worker import pack
+from envserver.recordings import files
 from envserver.text.escaping import one_line
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
@@ -106,3 +108,25 @@ class SideReader:
             if count == 1:
                 self.one_row = table_codec(side["table"], 1)
         return side
+
+
+def excerpt(rows: Sequence[int]) -> pb.Command:
+    return pb.Command(excerpt=pb.Excerpt(rows=rows))
+
+
+def read_recording(data: Any) -> Recording:
+    """One value of the answer to `excerpt`."""
+    if type(data) is not bytes:
+        raise WireError("a recording is not bytes")
+    return Recording(files.from_bytes(data))
+
+
+def replay(rows: Sequence[int], recordings: Sequence[Any], steps: Any = None) -> pb.Replay:
+    for each in recordings:
+        if not isinstance(each, Recording):
+            raise RefusedError(f"replay takes a Recording, not a {type(each).__name__}")
+        if steps is not None and steps not in range(len(each) + 1):
+            raise RefusedError(
+                f"steps must be from 0 to the recording's {len(each)}, not {steps!r}"
+            )
+    return pb.Replay(rows=rows, recordings=[each._up_to(steps) for each in recordings])

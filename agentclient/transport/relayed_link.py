@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from time import monotonic
 from typing import Any
 
 from agentclient.transport.links import SessionLink
 from agentclient.transport.stream import Stream
-from envserver.link.turns import ALL, ANY, SEQUENCE, STEP, Answer
+from envserver.link.turns import ALL, ANY, REPLAY, SEQUENCE, STEP, Answer
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.frames.rows import FramePair, allocate_frames
@@ -41,7 +42,7 @@ class RelayedLink(SessionLink):
 
     def post(self, turn: int, messages: list[bytes | None], first_ready: bool = False) -> None:
         if workers := [worker for worker, each in enumerate(messages) if each is not None]:
-            seconds = self._timeout
+            seconds = math.inf if turn == REPLAY else self._timeout
             if turn == SEQUENCE:  # The server holds each step to the timeout.
                 seconds *= pb.Sequence.FromString(messages[workers[0]] or b"").steps
             self._deadline = max(self._deadline if self._awaited else 0, monotonic() + seconds)

@@ -16,6 +16,7 @@ from agentclient.errors import EnvError, RefusedError, RemoteError, SessionClose
 from agentclient.transport.links import SessionLink
 from agentclient.transport.worker import Worker, error_in
 from envserver.link.turns import COMMAND
+from envserver.recordings.mirrors import Mirror
 from envserver.signals import signal_behind
 from envserver.wire import PROTOCOL_VERSION, WireError
 from envserver.wire import envserver_pb2 as pb
@@ -120,7 +121,7 @@ class Session(abc.ABC):
         if len(restored.pids) != len(self.workers):
             raise WireError("it restored another number of workers than the session has")
         for worker, pid in zip(self.workers, restored.pids, strict=True):
-            worker.pid, worker.death = pid, None
+            worker.pid, worker.death, worker.mirror = pid, None, Mirror()
             if restored.HasField("reshaped") and restored.reshaped != worker.shape:
                 worker.reshape(restored.reshaped)
 

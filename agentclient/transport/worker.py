@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from agentclient.errors import (
@@ -19,6 +19,7 @@ from agentclient.errors import (
 )
 from agentclient.transport.links import SessionLink
 from envserver.link.turns import COMMAND, Answer, for_one
+from envserver.recordings.mirrors import Mirror
 from envserver.text.escaping import one_line
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
@@ -42,16 +43,18 @@ class Worker:
     stop: Callable[[], pb.Failure]  # Has the host end it, and say why it did not answer.
     death: RemoteError | None = None
     salvaged: bytes = b""  # The tape that came with its last failure, until somebody takes it.
+    serial: int = 0  # Of its journal, as far as its answers have come. Recovery counts them.
+    mirror: Mirror = field(default_factory=Mirror)
 
     def take_place_of(self, other: Worker) -> None:
         """Go on as `other`, which holds the same environments in another session."""
-        vars(self).update(vars(other), envs=self.envs)
+        vars(self).update(vars(other), envs=self.envs, serial=self.serial, mirror=self.mirror)
 
     def side(self, side: dict[str, Any]) -> bytes:
         """A step's side message, ready to post."""
         return self._within_limit(pack(self.encoding, side, "the action"), self.action_size)
 
-    def message(self, command: pb.Command | pb.Reset | pb.Sequence) -> bytes:
+    def message(self, command: pb.Command | pb.Reset | pb.Sequence | pb.Replay) -> bytes:
         """Any other message, ready to post."""
         return self._within_limit(command.SerializeToString(), 0)
 
@@ -61,10 +64,7 @@ class Worker:
 
     def require_room(self, what: str, size: int) -> None:
         if size > self.max_message:
-            raise TooLargeError(
-                f"{what} of {size} bytes is past the server's limit of {self.max_message}; "
-                "raise its --max-message-mb"
-            )
+            raise TooLargeError.of(what, size, self.max_message)
 
     def exchange(self, turn: int, message: bytes) -> bytes:
         """Post to this worker alone, and `read` its answer."""
@@ -83,10 +83,14 @@ class Worker:
         if self.death:
             raise unraised(self.death)
         result = pb.Result.FromString(answer[0]) if answer else pb.Result(failure=self.stop())
+        if result.journal_news:
+            self.mirror.take_in(result.journal_news)
         if result.HasField("failure"):
             error, self.salvaged = error_in(result.failure, self.encoding), result.failure.tape
             if isinstance(error, EnvCrashedError | EnvTimeoutError):
                 self.death = unraised(error)
+            elif isinstance(error, RefusedError) and result.failure.HasField("serial"):
+                self.serial = result.failure.serial  # A sequence may have taken steps first.
             raise error
         for warning in result.warnings:
             warnings.warn(one_line(warning), stacklevel=1)

@@ -135,8 +135,9 @@ int run(int argc, char** argv) {
       "  agentclient-cpp train --resume runs/first --steps 2e6");
   train_command
       .add_option("--on-failure", training.on_failure,
-                  "stop at an environment's first failure, or restart its worker")
-      ->check(CLI::IsMember({"raise", "restart"}))
+                  "stop at an environment's first failure, restart its worker, or also replay what "
+                  "that had done")
+      ->check(CLI::IsMember({"raise", "restart", "replay"}))
       ->capture_default_str();
   train_command
       .add_option("--max-restarts", target.options.max_restarts,

@@ -7,9 +7,9 @@
 
 #include "collector.h"
 #include "commands.h"
+#include "failures.h"
 #include "interrupts.h"
 #include "resuming.h"
-#include "tracebacks.h"
 
 namespace app {
 namespace {
@@ -88,7 +88,7 @@ struct Training {
   agent::Agent& agent;
   Run& run;
   Evaluator& evaluator;
-  Tracebacks& tracebacks;
+  Failures& failures;
   bool restarts, rollouts;
 
   // Returns why it stopped.
@@ -146,7 +146,7 @@ struct Training {
     try {
       const Evaluation result = evaluator.evaluate(agent, [&](const agentclient::EnvError& error) {
         if (!restarts) throw error;
-        return tracebacks.keep(error);
+        return failures.keep(error);
       });
       const bool is_best =
           (settings.eval_every > 0 || run.best) && run.add_evaluation(result, agent);
@@ -166,7 +166,7 @@ struct Training {
   }
 
   void show_traceback(const std::exception& error) {
-    if (const std::string text = tracebacks.keep(error); !text.empty())
+    if (const std::string text = failures.keep(error); !text.empty())
       spdlog::warn("the environment failed here:{}", text);
   }
 
@@ -211,7 +211,8 @@ void train(Target target, const TrainFlags& flags) {
   std::function<void(const agentclient::EnvError&)> on_restart;  // Once there is a run.
   agentclient::Options options = target.options;
   options.num_envs = static_cast<int>(settings.num_envs);
-  options.restart_on_failure = flags.on_failure == "restart";
+  options.restart_on_failure = flags.on_failure != "raise";
+  options.replay_on_restart = flags.on_failure == "replay";
   options.on_restart = std::ref(on_restart);
   std::optional<agentclient::VectorEnv> session;
   agentclient::VectorEnv& envs = target.addresses.size() == 1
@@ -239,12 +240,12 @@ void train(Target target, const TrainFlags& flags) {
   }
   fmt::print("Run directory: {}\n", run.path.string());
 
-  Tracebacks tracebacks(run.path / kTracebacks, run.is_open);
+  Failures failures(run.path, run.is_open, envs.environment());
   on_restart = [&](const agentclient::EnvError& error) {
-    spdlog::warn("{}; restarting its worker{}", error.what(), tracebacks.keep(error));
+    spdlog::warn("{}; restarting its worker{}", error.what(), failures.keep(error));
     ++run.counters.restarts;
   };
-  Training training{agent, run, evaluator, tracebacks, options.restart_on_failure, flags.rollouts};
+  Training training{agent, run, evaluator, failures, options.restart_on_failure, flags.rollouts};
   try {
     const std::string stopped_by = training.train(envs);
     fmt::print("Trained for {} steps in {:.1f} s{}\n", run.counters.steps, run.counters.seconds,

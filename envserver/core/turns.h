@@ -29,7 +29,8 @@ enum Turn : std::uint8_t {
   kResult = 2,
   kReset = 3,
   kCommand = 5,
-  kSequence = 17
+  kSequence = 17,
+  kReplay = 19
 };
 
 // What to wait for, in place of one worker.

@@ -31,6 +31,7 @@ WATCHED = 10  # A new number for each spell of watching, and 0 between.
 SEQUENCE_STEP = 11  # One more than the step under way.
 SAVED_TAPE = 12  # The records that it has saved, times 2**32, plus their bytes.
 EXTRA_NANOSECONDS = 13  # What its finished steps took. Its deadline is so much later.
+JOURNAL = 14  # Where its journal ends. It stays for the worker that takes its place.
 
 
 def aligned(size: int) -> int:

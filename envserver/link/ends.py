@@ -12,7 +12,7 @@ import os
 from collections.abc import Sequence
 
 from envserver.core import compiled
-from envserver.link.block import CLOSED, LINE, Header, aligned
+from envserver.link.block import CLOSED, JOURNAL, LINE, Header, aligned
 from envserver.link.kernel import kernel
 from envserver.link.mailbox import Mailbox, fence
 from envserver.link.turns import COMMAND, Turns, for_one
@@ -28,7 +28,9 @@ if compiled and getattr(compiled, "PRIVATE_VERSION", None) != PRIVATE_VERSION:
 class Link:
     """One process's hold on a link. It owns the descriptors: the block, the spill and the pipe."""
 
-    def __init__(self, descriptors: Sequence[int], workers: int, max_message: int) -> None:
+    def __init__(
+        self, descriptors: Sequence[int], workers: int, max_message: int, spins: bool = True
+    ) -> None:
         self.descriptors = list(descriptors)
         self.workers = workers
         self._header = Header(workers)
@@ -40,7 +42,8 @@ class Link:
             raise
         _, spill, pipe = descriptors
         kind: type[Turns] = compiled.Turns if compiled else Turns
-        self.turns = kind(self._memory, workers, kernel.usable_cpus(), spill, pipe, max_message)
+        cores = kernel.usable_cpus() if spins else 0  # Nobody spins without a core to spare.
+        self.turns = kind(self._memory, workers, cores, spill, pipe, max_message)
 
     def _map(self, size: int) -> mmap.mmap:
         if os.fstat(self.descriptors[0]).st_size < size:
@@ -102,7 +105,7 @@ class HostLink(Link):
 
     def prepare(self, worker: int, timeout: float) -> None:
         """For a new process, whose turn it is to say that it has started."""
-        self.words(worker)[:] = memoryview(bytes(LINE)).cast("Q")
+        self.words(worker)[:JOURNAL] = memoryview(bytes(8 * JOURNAL)).cast("Q")
         self.view_mailbox(worker).write(b"")
         self._memory[self._header.gone + worker] = self._memory[self._header.asleep + worker] = 0
         self.turns.post(COMMAND, for_one(worker, self.workers, b""), timeout)

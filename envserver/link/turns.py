@@ -44,6 +44,7 @@ RESET = 3  # Reset them into the result frame. The message is a Reset.
 COMMAND = 5  # The message is any other Command.
 FORK = 7  # Only the host posts this, for a snapshot.
 SEQUENCE = 17  # Step all rows many times. The message is a Sequence, and the answer a tape.
+REPLAY = 19  # The message is a Replay.
 # Even turns are the driver's.
 DONE = 0  # The message is a frame's side message, a command's values, or a tape.
 RESULT = 2  # The message is a Result, which holds a failure or anything else that is unusual.

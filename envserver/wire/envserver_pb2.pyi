@@ -20,7 +20,7 @@ class DescribeRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Server(_message.Message):
-    __slots__ = ("protocol_version", "release", "environments", "cpus", "sessions", "envs", "workers", "capabilities", "debug", "snapshots", "core", "instance_id", "private_version")
+    __slots__ = ("protocol_version", "release", "environments", "cpus", "sessions", "envs", "workers", "capabilities", "debug", "snapshots", "core", "instance_id", "private_version", "max_message_bytes")
     PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
     ENVIRONMENTS_FIELD_NUMBER: _ClassVar[int]
@@ -34,6 +34,7 @@ class Server(_message.Message):
     CORE_FIELD_NUMBER: _ClassVar[int]
     INSTANCE_ID_FIELD_NUMBER: _ClassVar[int]
     PRIVATE_VERSION_FIELD_NUMBER: _ClassVar[int]
+    MAX_MESSAGE_BYTES_FIELD_NUMBER: _ClassVar[int]
     protocol_version: int
     release: str
     environments: _containers.RepeatedCompositeFieldContainer[Environment]
@@ -47,7 +48,8 @@ class Server(_message.Message):
     core: str
     instance_id: str
     private_version: int
-    def __init__(self, protocol_version: _Optional[int] = ..., release: _Optional[str] = ..., environments: _Optional[_Iterable[_Union[Environment, _Mapping]]] = ..., cpus: _Optional[int] = ..., sessions: _Optional[_Union[Usage, _Mapping]] = ..., envs: _Optional[_Union[Usage, _Mapping]] = ..., workers: _Optional[_Union[Usage, _Mapping]] = ..., capabilities: _Optional[_Iterable[str]] = ..., debug: bool = ..., snapshots: _Optional[_Union[Usage, _Mapping]] = ..., core: _Optional[str] = ..., instance_id: _Optional[str] = ..., private_version: _Optional[int] = ...) -> None: ...
+    max_message_bytes: int
+    def __init__(self, protocol_version: _Optional[int] = ..., release: _Optional[str] = ..., environments: _Optional[_Iterable[_Union[Environment, _Mapping]]] = ..., cpus: _Optional[int] = ..., sessions: _Optional[_Union[Usage, _Mapping]] = ..., envs: _Optional[_Union[Usage, _Mapping]] = ..., workers: _Optional[_Union[Usage, _Mapping]] = ..., capabilities: _Optional[_Iterable[str]] = ..., debug: bool = ..., snapshots: _Optional[_Union[Usage, _Mapping]] = ..., core: _Optional[str] = ..., instance_id: _Optional[str] = ..., private_version: _Optional[int] = ..., max_message_bytes: _Optional[int] = ...) -> None: ...
 
 class Usage(_message.Message):
     __slots__ = ("used", "limit")
@@ -285,7 +287,7 @@ class Frame(_message.Message):
     def __init__(self, data: _Optional[bytes] = ..., side: _Optional[bytes] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ("open", "commands", "stop_worker", "restart_worker", "lock_step", "packets", "use_socket", "leave_socket", "take_snapshot", "restore")
+    __slots__ = ("open", "commands", "stop_worker", "restart_worker", "lock_step", "packets", "use_socket", "leave_socket", "take_snapshot", "restore", "envelopes")
     OPEN_FIELD_NUMBER: _ClassVar[int]
     COMMANDS_FIELD_NUMBER: _ClassVar[int]
     STOP_WORKER_FIELD_NUMBER: _ClassVar[int]
@@ -296,6 +298,7 @@ class Request(_message.Message):
     LEAVE_SOCKET_FIELD_NUMBER: _ClassVar[int]
     TAKE_SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
     RESTORE_FIELD_NUMBER: _ClassVar[int]
+    ENVELOPES_FIELD_NUMBER: _ClassVar[int]
     open: Open
     commands: Commands
     stop_worker: int
@@ -306,10 +309,11 @@ class Request(_message.Message):
     leave_socket: int
     take_snapshot: TakeSnapshot
     restore: Snapshot
-    def __init__(self, open: _Optional[_Union[Open, _Mapping]] = ..., commands: _Optional[_Union[Commands, _Mapping]] = ..., stop_worker: _Optional[int] = ..., restart_worker: _Optional[int] = ..., lock_step: _Optional[bytes] = ..., packets: _Optional[bytes] = ..., use_socket: bool = ..., leave_socket: _Optional[int] = ..., take_snapshot: _Optional[_Union[TakeSnapshot, _Mapping]] = ..., restore: _Optional[_Union[Snapshot, _Mapping]] = ...) -> None: ...
+    envelopes: _containers.RepeatedCompositeFieldContainer[Envelope]
+    def __init__(self, open: _Optional[_Union[Open, _Mapping]] = ..., commands: _Optional[_Union[Commands, _Mapping]] = ..., stop_worker: _Optional[int] = ..., restart_worker: _Optional[int] = ..., lock_step: _Optional[bytes] = ..., packets: _Optional[bytes] = ..., use_socket: bool = ..., leave_socket: _Optional[int] = ..., take_snapshot: _Optional[_Union[TakeSnapshot, _Mapping]] = ..., restore: _Optional[_Union[Snapshot, _Mapping]] = ..., envelopes: _Optional[_Iterable[_Union[Envelope, _Mapping]]] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("opened", "results", "restarted", "failure", "lock_step", "packets", "left_socket", "snapshot", "restored", "piece", "sides")
+    __slots__ = ("opened", "results", "restarted", "failure", "lock_step", "packets", "left_socket", "snapshot", "restored", "piece", "sides", "envelopes")
     OPENED_FIELD_NUMBER: _ClassVar[int]
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     RESTARTED_FIELD_NUMBER: _ClassVar[int]
@@ -321,6 +325,7 @@ class Reply(_message.Message):
     RESTORED_FIELD_NUMBER: _ClassVar[int]
     PIECE_FIELD_NUMBER: _ClassVar[int]
     SIDES_FIELD_NUMBER: _ClassVar[int]
+    ENVELOPES_FIELD_NUMBER: _ClassVar[int]
     opened: Opened
     results: Results
     restarted: Worker
@@ -332,10 +337,29 @@ class Reply(_message.Message):
     restored: Restored
     piece: bytes
     sides: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, opened: _Optional[_Union[Opened, _Mapping]] = ..., results: _Optional[_Union[Results, _Mapping]] = ..., restarted: _Optional[_Union[Worker, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., lock_step: _Optional[bytes] = ..., packets: _Optional[bytes] = ..., left_socket: _Optional[int] = ..., snapshot: _Optional[_Union[Snapshot, _Mapping]] = ..., restored: _Optional[_Union[Restored, _Mapping]] = ..., piece: _Optional[bytes] = ..., sides: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    envelopes: _containers.RepeatedCompositeFieldContainer[Envelope]
+    def __init__(self, opened: _Optional[_Union[Opened, _Mapping]] = ..., results: _Optional[_Union[Results, _Mapping]] = ..., restarted: _Optional[_Union[Worker, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., lock_step: _Optional[bytes] = ..., packets: _Optional[bytes] = ..., left_socket: _Optional[int] = ..., snapshot: _Optional[_Union[Snapshot, _Mapping]] = ..., restored: _Optional[_Union[Restored, _Mapping]] = ..., piece: _Optional[bytes] = ..., sides: _Optional[_Iterable[bytes]] = ..., envelopes: _Optional[_Iterable[_Union[Envelope, _Mapping]]] = ...) -> None: ...
+
+class Envelope(_message.Message):
+    __slots__ = ("session", "open", "message", "finish", "cancel", "release_snapshot", "ended")
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    OPEN_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    FINISH_FIELD_NUMBER: _ClassVar[int]
+    CANCEL_FIELD_NUMBER: _ClassVar[int]
+    RELEASE_SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
+    ENDED_FIELD_NUMBER: _ClassVar[int]
+    session: int
+    open: Open
+    message: bytes
+    finish: bool
+    cancel: bool
+    release_snapshot: bytes
+    ended: str
+    def __init__(self, session: _Optional[int] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., message: _Optional[bytes] = ..., finish: bool = ..., cancel: bool = ..., release_snapshot: _Optional[bytes] = ..., ended: _Optional[str] = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ("protocol_version", "env", "vector", "render_mode", "timeout_seconds", "env_kwargs", "interface", "clone_of", "piece_bytes", "own_client")
+    __slots__ = ("protocol_version", "env", "vector", "render_mode", "timeout_seconds", "env_kwargs", "interface", "clone_of", "piece_bytes", "own_client", "mirrors_journals", "multiplexed", "is_evaluation")
     PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
     ENV_FIELD_NUMBER: _ClassVar[int]
     VECTOR_FIELD_NUMBER: _ClassVar[int]
@@ -346,6 +370,9 @@ class Open(_message.Message):
     CLONE_OF_FIELD_NUMBER: _ClassVar[int]
     PIECE_BYTES_FIELD_NUMBER: _ClassVar[int]
     OWN_CLIENT_FIELD_NUMBER: _ClassVar[int]
+    MIRRORS_JOURNALS_FIELD_NUMBER: _ClassVar[int]
+    MULTIPLEXED_FIELD_NUMBER: _ClassVar[int]
+    IS_EVALUATION_FIELD_NUMBER: _ClassVar[int]
     protocol_version: int
     env: str
     vector: Vector
@@ -356,7 +383,10 @@ class Open(_message.Message):
     clone_of: Snapshot
     piece_bytes: int
     own_client: bool
-    def __init__(self, protocol_version: _Optional[int] = ..., env: _Optional[str] = ..., vector: _Optional[_Union[Vector, _Mapping]] = ..., render_mode: _Optional[str] = ..., timeout_seconds: _Optional[float] = ..., env_kwargs: _Optional[_Iterable[_Union[Kwargs, _Mapping]]] = ..., interface: _Optional[_Union[Interface, str]] = ..., clone_of: _Optional[_Union[Snapshot, _Mapping]] = ..., piece_bytes: _Optional[int] = ..., own_client: bool = ...) -> None: ...
+    mirrors_journals: bool
+    multiplexed: bool
+    is_evaluation: bool
+    def __init__(self, protocol_version: _Optional[int] = ..., env: _Optional[str] = ..., vector: _Optional[_Union[Vector, _Mapping]] = ..., render_mode: _Optional[str] = ..., timeout_seconds: _Optional[float] = ..., env_kwargs: _Optional[_Iterable[_Union[Kwargs, _Mapping]]] = ..., interface: _Optional[_Union[Interface, str]] = ..., clone_of: _Optional[_Union[Snapshot, _Mapping]] = ..., piece_bytes: _Optional[int] = ..., own_client: bool = ..., mirrors_journals: bool = ..., multiplexed: bool = ..., is_evaluation: bool = ...) -> None: ...
 
 class Kwargs(_message.Message):
     __slots__ = ("values",)
@@ -460,7 +490,7 @@ class Results(_message.Message):
     def __init__(self, results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ...) -> None: ...
 
 class Command(_message.Message):
-    __slots__ = ("worker", "step", "reset", "render", "attribute", "recover", "close", "look", "agent_query")
+    __slots__ = ("worker", "step", "reset", "render", "attribute", "recover", "close", "look", "agent_query", "excerpt")
     WORKER_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     RESET_FIELD_NUMBER: _ClassVar[int]
@@ -470,6 +500,7 @@ class Command(_message.Message):
     CLOSE_FIELD_NUMBER: _ClassVar[int]
     LOOK_FIELD_NUMBER: _ClassVar[int]
     AGENT_QUERY_FIELD_NUMBER: _ClassVar[int]
+    EXCERPT_FIELD_NUMBER: _ClassVar[int]
     worker: int
     step: Frame
     reset: Reset
@@ -479,10 +510,11 @@ class Command(_message.Message):
     close: Close
     look: Look
     agent_query: AgentQuery
-    def __init__(self, worker: _Optional[int] = ..., step: _Optional[_Union[Frame, _Mapping]] = ..., reset: _Optional[_Union[Reset, _Mapping]] = ..., render: _Optional[_Union[Render, _Mapping]] = ..., attribute: _Optional[_Union[Attribute, _Mapping]] = ..., recover: _Optional[_Union[Recover, _Mapping]] = ..., close: _Optional[_Union[Close, _Mapping]] = ..., look: _Optional[_Union[Look, _Mapping]] = ..., agent_query: _Optional[_Union[AgentQuery, _Mapping]] = ...) -> None: ...
+    excerpt: Excerpt
+    def __init__(self, worker: _Optional[int] = ..., step: _Optional[_Union[Frame, _Mapping]] = ..., reset: _Optional[_Union[Reset, _Mapping]] = ..., render: _Optional[_Union[Render, _Mapping]] = ..., attribute: _Optional[_Union[Attribute, _Mapping]] = ..., recover: _Optional[_Union[Recover, _Mapping]] = ..., close: _Optional[_Union[Close, _Mapping]] = ..., look: _Optional[_Union[Look, _Mapping]] = ..., agent_query: _Optional[_Union[AgentQuery, _Mapping]] = ..., excerpt: _Optional[_Union[Excerpt, _Mapping]] = ...) -> None: ...
 
 class Result(_message.Message):
-    __slots__ = ("worker", "frame", "values", "failure", "view", "reshaped", "warnings")
+    __slots__ = ("worker", "frame", "values", "failure", "view", "reshaped", "warnings", "journal_news")
     WORKER_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
@@ -490,6 +522,7 @@ class Result(_message.Message):
     VIEW_FIELD_NUMBER: _ClassVar[int]
     RESHAPED_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    JOURNAL_NEWS_FIELD_NUMBER: _ClassVar[int]
     worker: int
     frame: Frame
     values: bytes
@@ -497,7 +530,8 @@ class Result(_message.Message):
     view: View
     reshaped: Reshaped
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, worker: _Optional[int] = ..., frame: _Optional[_Union[Frame, _Mapping]] = ..., values: _Optional[bytes] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., view: _Optional[_Union[View, _Mapping]] = ..., reshaped: _Optional[_Union[Reshaped, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+    journal_news: bytes
+    def __init__(self, worker: _Optional[int] = ..., frame: _Optional[_Union[Frame, _Mapping]] = ..., values: _Optional[bytes] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., view: _Optional[_Union[View, _Mapping]] = ..., reshaped: _Optional[_Union[Reshaped, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., journal_news: _Optional[bytes] = ...) -> None: ...
 
 class Reshaped(_message.Message):
     __slots__ = ("observation_space", "action_space", "layout")
@@ -520,6 +554,12 @@ class Reset(_message.Message):
     def __init__(self, rows: _Optional[_Iterable[int]] = ..., seeds: _Optional[bytes] = ..., options: _Optional[bytes] = ...) -> None: ...
 
 class Render(_message.Message):
+    __slots__ = ("rows",)
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    rows: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, rows: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Excerpt(_message.Message):
     __slots__ = ("rows",)
     ROWS_FIELD_NUMBER: _ClassVar[int]
     rows: _containers.RepeatedScalarFieldContainer[int]
@@ -586,7 +626,7 @@ class Close(_message.Message):
     def __init__(self) -> None: ...
 
 class Failure(_message.Message):
-    __slots__ = ("kind", "message", "env_index", "traceback", "exception", "step", "tape")
+    __slots__ = ("kind", "message", "env_index", "traceback", "exception", "step", "tape", "signal", "recording", "serial")
     class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         REFUSED: _ClassVar[Failure.Kind]
@@ -594,11 +634,13 @@ class Failure(_message.Message):
         RAISED: _ClassVar[Failure.Kind]
         CRASHED: _ClassVar[Failure.Kind]
         TIMED_OUT: _ClassVar[Failure.Kind]
+        DIFFERED: _ClassVar[Failure.Kind]
     REFUSED: Failure.Kind
     NO_ATTRIBUTE: Failure.Kind
     RAISED: Failure.Kind
     CRASHED: Failure.Kind
     TIMED_OUT: Failure.Kind
+    DIFFERED: Failure.Kind
     KIND_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     ENV_INDEX_FIELD_NUMBER: _ClassVar[int]
@@ -606,6 +648,9 @@ class Failure(_message.Message):
     EXCEPTION_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     TAPE_FIELD_NUMBER: _ClassVar[int]
+    SIGNAL_FIELD_NUMBER: _ClassVar[int]
+    RECORDING_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
     kind: Failure.Kind
     message: str
     env_index: int
@@ -613,7 +658,10 @@ class Failure(_message.Message):
     exception: bytes
     step: int
     tape: bytes
-    def __init__(self, kind: _Optional[_Union[Failure.Kind, str]] = ..., message: _Optional[str] = ..., env_index: _Optional[int] = ..., traceback: _Optional[str] = ..., exception: _Optional[bytes] = ..., step: _Optional[int] = ..., tape: _Optional[bytes] = ...) -> None: ...
+    signal: int
+    recording: bytes
+    serial: int
+    def __init__(self, kind: _Optional[_Union[Failure.Kind, str]] = ..., message: _Optional[str] = ..., env_index: _Optional[int] = ..., traceback: _Optional[str] = ..., exception: _Optional[bytes] = ..., step: _Optional[int] = ..., tape: _Optional[bytes] = ..., signal: _Optional[int] = ..., recording: _Optional[bytes] = ..., serial: _Optional[int] = ...) -> None: ...
 
 class TakeSnapshot(_message.Message):
     __slots__ = ("for_clone",)
@@ -638,6 +686,58 @@ class Restored(_message.Message):
     pids: _containers.RepeatedScalarFieldContainer[int]
     reshaped: Reshaped
     def __init__(self, pids: _Optional[_Iterable[int]] = ..., reshaped: _Optional[_Union[Reshaped, _Mapping]] = ...) -> None: ...
+
+class Recording(_message.Message):
+    __slots__ = ("name", "source", "env_index", "env_kwargs", "render_mode", "timeout_seconds", "failure", "events")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    ENV_INDEX_FIELD_NUMBER: _ClassVar[int]
+    ENV_KWARGS_FIELD_NUMBER: _ClassVar[int]
+    RENDER_MODE_FIELD_NUMBER: _ClassVar[int]
+    TIMEOUT_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    source: Source
+    env_index: int
+    env_kwargs: Kwargs
+    render_mode: str
+    timeout_seconds: float
+    failure: Failure
+    events: _containers.RepeatedCompositeFieldContainer[Event]
+    def __init__(self, name: _Optional[str] = ..., source: _Optional[_Union[Source, _Mapping]] = ..., env_index: _Optional[int] = ..., env_kwargs: _Optional[_Union[Kwargs, _Mapping]] = ..., render_mode: _Optional[str] = ..., timeout_seconds: _Optional[float] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ...) -> None: ...
+
+class Event(_message.Message):
+    __slots__ = ("kind", "name", "value", "digest", "raised", "is_earlier", "stands_alone")
+    class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        STEP: _ClassVar[Event.Kind]
+        BEGIN: _ClassVar[Event.Kind]
+        RESET: _ClassVar[Event.Kind]
+        AUTORESET: _ClassVar[Event.Kind]
+        SET: _ClassVar[Event.Kind]
+        CALL: _ClassVar[Event.Kind]
+    STEP: Event.Kind
+    BEGIN: Event.Kind
+    RESET: Event.Kind
+    AUTORESET: Event.Kind
+    SET: Event.Kind
+    CALL: Event.Kind
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    RAISED_FIELD_NUMBER: _ClassVar[int]
+    IS_EARLIER_FIELD_NUMBER: _ClassVar[int]
+    STANDS_ALONE_FIELD_NUMBER: _ClassVar[int]
+    kind: Event.Kind
+    name: str
+    value: bytes
+    digest: bytes
+    raised: bool
+    is_earlier: bool
+    stands_alone: bool
+    def __init__(self, kind: _Optional[_Union[Event.Kind, str]] = ..., name: _Optional[str] = ..., value: _Optional[bytes] = ..., digest: _Optional[bytes] = ..., raised: bool = ..., is_earlier: bool = ..., stands_alone: bool = ...) -> None: ...
 
 class Sequence(_message.Message):
     __slots__ = ("first", "steps", "last_only", "keeps_tape", "action_rows", "action_sides", "network", "offered", "callable", "weights", "seed")
@@ -664,6 +764,40 @@ class Sequence(_message.Message):
     weights: bytes
     seed: int
     def __init__(self, first: _Optional[int] = ..., steps: _Optional[int] = ..., last_only: bool = ..., keeps_tape: bool = ..., action_rows: _Optional[_Iterable[bytes]] = ..., action_sides: _Optional[_Iterable[bytes]] = ..., network: _Optional[bytes] = ..., offered: _Optional[str] = ..., callable: _Optional[bytes] = ..., weights: _Optional[bytes] = ..., seed: _Optional[int] = ...) -> None: ...
+
+class Replay(_message.Message):
+    __slots__ = ("rows", "recordings", "recover", "attributes", "serial", "journal", "hopeless")
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    RECORDINGS_FIELD_NUMBER: _ClassVar[int]
+    RECOVER_FIELD_NUMBER: _ClassVar[int]
+    ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    JOURNAL_FIELD_NUMBER: _ClassVar[int]
+    HOPELESS_FIELD_NUMBER: _ClassVar[int]
+    rows: _containers.RepeatedScalarFieldContainer[int]
+    recordings: _containers.RepeatedCompositeFieldContainer[Recording]
+    recover: Recover
+    attributes: _containers.RepeatedCompositeFieldContainer[Attribute]
+    serial: int
+    journal: bytes
+    hopeless: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, rows: _Optional[_Iterable[int]] = ..., recordings: _Optional[_Iterable[_Union[Recording, _Mapping]]] = ..., recover: _Optional[_Union[Recover, _Mapping]] = ..., attributes: _Optional[_Iterable[_Union[Attribute, _Mapping]]] = ..., serial: _Optional[int] = ..., journal: _Optional[bytes] = ..., hopeless: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class ReplayProgress(_message.Message):
+    __slots__ = ("is_made", "steps", "is_at_end", "difference", "failure", "has_finished")
+    IS_MADE_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    IS_AT_END_FIELD_NUMBER: _ClassVar[int]
+    DIFFERENCE_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    HAS_FINISHED_FIELD_NUMBER: _ClassVar[int]
+    is_made: bool
+    steps: int
+    is_at_end: bool
+    difference: str
+    failure: Failure
+    has_finished: bool
+    def __init__(self, is_made: bool = ..., steps: _Optional[int] = ..., is_at_end: bool = ..., difference: _Optional[str] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., has_finished: bool = ...) -> None: ...
 
 class Built(_message.Message):
     __slots__ = ("failure", "opened", "sources")
@@ -703,7 +837,7 @@ class LiveSessions(_message.Message):
     def __init__(self, sessions: _Optional[_Iterable[_Union[LiveSession, _Mapping]]] = ...) -> None: ...
 
 class LiveSession(_message.Message):
-    __slots__ = ("id", "env", "num_envs", "peer", "steps", "seconds", "user")
+    __slots__ = ("id", "env", "num_envs", "peer", "steps", "seconds", "user", "is_evaluation")
     ID_FIELD_NUMBER: _ClassVar[int]
     ENV_FIELD_NUMBER: _ClassVar[int]
     NUM_ENVS_FIELD_NUMBER: _ClassVar[int]
@@ -711,6 +845,7 @@ class LiveSession(_message.Message):
     STEPS_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
+    IS_EVALUATION_FIELD_NUMBER: _ClassVar[int]
     id: int
     env: str
     num_envs: int
@@ -718,7 +853,8 @@ class LiveSession(_message.Message):
     steps: int
     seconds: float
     user: str
-    def __init__(self, id: _Optional[int] = ..., env: _Optional[str] = ..., num_envs: _Optional[int] = ..., peer: _Optional[str] = ..., steps: _Optional[int] = ..., seconds: _Optional[float] = ..., user: _Optional[str] = ...) -> None: ...
+    is_evaluation: bool
+    def __init__(self, id: _Optional[int] = ..., env: _Optional[str] = ..., num_envs: _Optional[int] = ..., peer: _Optional[str] = ..., steps: _Optional[int] = ..., seconds: _Optional[float] = ..., user: _Optional[str] = ..., is_evaluation: bool = ...) -> None: ...
 
 class WatchRequest(_message.Message):
     __slots__ = ("session_id", "position", "returns_only")

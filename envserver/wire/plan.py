@@ -86,8 +86,10 @@ class Plan:
     is_restart: bool = False
     restarts: Literal["fork", "spawn"] | None = "fork"  # How its successor would come about.
     checks_sharing: bool = False  # Nobody has asked for its environments to share a process.
+    spins: bool = True  # After an answer, in case the next command comes soon.
     vector_rewards: bool = False
-    own_client: bool = False  # As in `Open`.
+    own_client: bool = False  # These two are as in `Open`.
+    mirrors_journals: bool = False
     # The client's, packed and in hex: none, one for all of this worker's rows, or one for each.
     env_kwargs: list[dict[str, str]] = field(default_factory=list)
     # Digests of the user's files by path, which must not change for the session's life.

@@ -10,6 +10,8 @@ from gymnasium import Space
 
 from envserver.link.block import FINISHING, ROW, STEPS
 from envserver.link.ends import Link
+from envserver.recordings import files
+from envserver.recordings.excerpts import excerpt
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding.spaces import encode_space
@@ -26,11 +28,12 @@ from envserver.worker.groups.multi_agent import MultiAgentGroup, interface_of
 from envserver.worker.groups.state import Loss
 from envserver.worker.kinds import DROP_INS, LIBRARY, MULTI_AGENT, PARTS, Parts
 from envserver.worker.loading.loader import Loader
+from envserver.worker.recording.recorder import Recorder
 from envserver.worker.simulators.batch import can_batch
 from envserver.worker.views.renderer import ViewRenderer
 
 Spaces = tuple[Space[Any], Space[Any]]  # Of observations and of actions.
-Message = TypeVar("Message", pb.Command, pb.Reset, pb.Sequence)
+Message = TypeVar("Message", pb.Command, pb.Reset, pb.Sequence, pb.Replay)
 
 _RESET_ALL = pb.Reset()
 
@@ -50,6 +53,7 @@ class Commands:
         self._latest: dict[int, Transition] = {}  # It outlasts the frames, which a clone replaces.
         self.last_name = ""  # Of the last command.
         self._renderers: dict[int, ViewRenderer] = {}
+        self.recorder: Recorder | None = None
         self.attach(plan, link)
 
     def attach(self, plan: Plan, link: Link) -> None:
@@ -68,6 +72,13 @@ class Commands:
             self._regroup(MULTI_AGENT)
         elif plan.kind is Kind.VECTOR and plan.max_memory is None and can_batch(envs):
             self._regroup(LIBRARY)
+        if self._parts is not MULTI_AGENT and plan.kind is not Kind.NATIVE_VECTOR:
+            self.recorder = Recorder(plan, self._link, self.group)
+
+    def require_recorder(self) -> Recorder:
+        if self.recorder is None:
+            raise RefusedError("native vectors and single PettingZoo environments are not recorded")
+        return self.recorder
 
     def _regroup(self, parts: Parts) -> None:
         """As only making the environments could tell."""
@@ -121,17 +132,24 @@ class Commands:
         if plan.vector_rewards:
             self.frames.reward_space = reward_space_of(self.group.envs[0])
         self._checked = {0: spaces}
+        if self.recorder:
+            self.recorder.follow(self.frames)
 
     def step(self, side: bytes) -> bytes:
         """From the action frame to the result frame. Side messages come in and go out."""
-        group = self.group
+        group, recorder = self.group, self.recorder
         rows, actions = self.frames.read(side)
+        if recorder:
+            recorder.before_step(side)
         self.last_rows = rows
         self._words[STEPS] += len(rows)
         results = group.step(rows, actions)
         if group.state.just_reset:
             self._check_spaces(group.state.just_reset)
-        return self.frames.write(rows, results)
+        side = self.frames.write(rows, results)
+        if recorder:
+            recorder.after_frame(rows)
+        return side
 
     def reset(self, message: bytes) -> bytes | pb.Result:
         """New spaces and warnings need a whole Result."""
@@ -139,10 +157,26 @@ class Commands:
         command = parse(pb.Reset, message) if message else _RESET_ALL
         rows = self.last_rows = check_rows(command.rows[:], group.rows)
         generators = GlobalGenerators() if command.seeds and len(group.envs) > 1 else None
-        results = group.reset(rows, _list(command.seeds, rows), _list(command.options, rows))
+        seeds, options = _list(command.seeds, rows), _list(command.options, rows)
+        if self.recorder:
+            self.recorder.before_reset(message)
+        results = group.reset(rows, seeds, options)
         self._check_spaces(group.state.just_reset)
         side = self.frames.write(rows, results)
-        warnings = generators.warnings() if generators else None
+        if self.recorder:
+            self.recorder.after_frame(rows)
+        return self._with_news(side, before, generators.warnings() if generators else None)
+
+    def write_replayed(self, latest: dict[int, Transition]) -> bytes | pb.Result:
+        """The last results of a replay, by row. It returns what `reset` does."""
+        before, results = self.shape, [*latest.values()]
+        self._check_spaces(self.group.state.just_reset)
+        self.last_rows = rows = check_rows([*latest], self.group.rows)
+        is_single = self._plan.kind is Kind.SINGLE
+        side = self.frames.write(rows, results[0] if is_single else (results, {}))
+        return self._with_news(side, before, None)
+
+    def _with_news(self, side: bytes, before: pb.Reshaped, warnings: Any) -> bytes | pb.Result:
         if self.shape is before and not warnings:
             return side
         reshaped = None if self.shape is before else self.shape
@@ -153,13 +187,17 @@ class Commands:
         group, command = self.group, parse(pb.Command, message)
         found: list[Any] = []
         self.last_name = command.WhichOneof("kind") or "a command"
+        if self.recorder:
+            self.recorder.before_command(message)
         match self.last_name:
             case "attribute":
-                found = self._reach(command.attribute)
+                found = self.reach(command.attribute)
+            case "excerpt":
+                found = self._recordings(check_rows(command.excerpt.rows[:], group.rows))
             case "render":
                 found = group.render(check_rows(command.render.rows[:], group.rows))
             case "recover":
-                self._recover(command.recover)
+                self.recover(command.recover, group.rows)
             case "look":
                 row = check_rows([command.look.row], group.rows)[0]
                 return pb.Result(view=self.renderer(row).operate(command.look))
@@ -185,7 +223,7 @@ class Commands:
             self._renderers[row] = ViewRenderer(self.group.env(row))
         return self._renderers[row]
 
-    def _reach(self, command: pb.Attribute) -> list[Any]:
+    def reach(self, command: pb.Attribute) -> list[Any]:
         rows = check_rows(command.rows[:], self.group.rows)
         self.last_name = command.name[:100]
         access = attributes.Access(command, self._plan)
@@ -194,16 +232,27 @@ class Commands:
         if command.verb == pb.Attribute.SET:
             self.attributes_set.pop(command.name, None)  # They are set again in this order.
             self.attributes_set[command.name] = arguments[0]
+        if self.recorder:
+            self.recorder.remember(command)
         return found
 
-    def _recover(self, command: pb.Recover) -> None:
+    def _recordings(self, rows: Sequence[int]) -> list[bytes]:
+        known = excerpt(self.require_recorder().writer.read(), rows)
+        for row in {*rows} - known.keys():
+            raise RefusedError(
+                f"environment {self._plan.first_env + row} has no recording: it has not been "
+                "reset, or its episode has outgrown the limit"
+            )
+        return [files.to_bytes(files.recording_of(self._plan, row, known[row])) for row in rows]
+
+    def recover(self, command: pb.Recover, lost: Sequence[int]) -> None:
         rows = self.group.rows
         seeds = _list(command.seeds, rows)
         if not all(seed is None or (type(seed) is int and seed >= 0) for seed in seeds):
             raise RefusedError("seeds must be whole numbers from 0")
         observations = _list(command.observations, rows)
         self.group.recover(
-            Loss(command.cause, observations, seeds, command.restarts, command.ended)
+            Loss(lost, command.cause, observations, seeds, command.restarts, command.ended)
         )
 
     def _check_spaces(self, rows: Sequence[int], fault: str = "changed its spaces") -> None:

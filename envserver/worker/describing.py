@@ -12,14 +12,13 @@ from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding import values
 from envserver.wire.encoding.spaces import encode_space
 from envserver.wire.plan import Kind, Plan
+from envserver.wire.sources import source_of
 from envserver.worker.attributes import layers
 from envserver.worker.frames.side_messages import sendable
 from envserver.worker.groups.multi_agent import interface_of
 from envserver.worker.groups.native import autoreset_of
 from envserver.worker.loading.sharing import is_shareable
 from envserver.worker.packing import is_plain_data
-
-_SOURCE_FIELDS = [field.name for field in pb.Source.DESCRIPTOR.fields]
 
 
 def describe(plan: Plan, env: Any, shape: pb.Reshaped, spaces: Iterable[Any]) -> pb.Environment:
@@ -34,7 +33,7 @@ def describe(plan: Plan, env: Any, shape: pb.Reshaped, spaces: Iterable[Any]) ->
         render_mode=getattr(env, "render_mode", None),
         spec=_spec(getattr(env, "spec", None)),
         wrappers=_wrappers(env),
-        source=pb.Source(**{name: getattr(offer, name) for name in _SOURCE_FIELDS}),
+        source=source_of(offer),
         render_modes=[mode for mode in metadata.get("render_modes") or [] if mode],
         native_autoreset=autoreset_of(env) if plan.kind is Kind.NATIVE_VECTOR else None,
         interface=interface_of(env),

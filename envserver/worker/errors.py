@@ -28,6 +28,15 @@ class SimulatorError(Exception):
         super().__init__(f"{verb}{why}")
         self.kind, self.details = kind, details
         self._verb, self._why = verb, why
+        self.signal = 0  # That killed its program.
 
     def describe(self, when: str) -> str:
         return f"{self._verb} {when}{self._why}"
+
+
+class DifferenceError(Exception):
+    """A replay has given another result than its recording has."""
+
+    def __init__(self, step: int, message: str) -> None:
+        super().__init__(message)
+        self.step = step

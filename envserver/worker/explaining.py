@@ -10,7 +10,13 @@ from envserver.wire import envserver_pb2 as pb
 from envserver.wire.failures import failure, suspects
 from envserver.wire.plan import Plan
 from envserver.worker import packing
-from envserver.worker.errors import NoAttributeError, RefusedError, SimulatorError, UnsendableError
+from envserver.worker.errors import (
+    DifferenceError,
+    NoAttributeError,
+    RefusedError,
+    SimulatorError,
+    UnsendableError,
+)
 
 _PACKAGES = {
     "ale_py": "ale-py",
@@ -44,7 +50,13 @@ def explain(error: Exception, plan: Plan, words: Any, when: str) -> pb.Failure:
     if isinstance(error, UnsendableError):
         return failure(pb.Failure.RAISED, str(error), envs)
     if isinstance(error, SimulatorError):
-        return failure(error.kind, error.describe(when), envs, error.details)
+        explained = failure(error.kind, error.describe(when), envs, error.details)
+        explained.signal = error.signal
+        return explained
+    if isinstance(error, DifferenceError):
+        explained = failure(pb.Failure.DIFFERED, f"differs from its recording: {error}", envs)
+        explained.step = error.step
+        return explained
     kind, cause = pb.Failure.RAISED, error
     if isinstance(error, NoAttributeError):
         if not isinstance(error.__cause__, Exception):

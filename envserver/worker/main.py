@@ -24,7 +24,8 @@ from envserver.link.ends import Link
 from envserver.link.inheritance import LINK, WHERE_SIGNAL, Descriptors, contents_of
 from envserver.link.kernel import kernel
 from envserver.link.kernel.job_control import leave_terminal
-from envserver.link.turns import COMMAND, DONE, RESET, RESULT, SEQUENCE, STEP
+from envserver.link.turns import COMMAND, DONE, REPLAY, RESET, RESULT, SEQUENCE, STEP
+from envserver.recordings.excerpts import add_recording
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.plan import Kind, Plan
 from envserver.wire.program import Program
@@ -39,6 +40,7 @@ from envserver.worker.loading.threads import use_threads
 from envserver.worker.loading.trial import Trial
 from envserver.worker.permits import Operation, with_a_permit
 from envserver.worker.recycling import Recycler
+from envserver.worker.replaying import Replayer
 from envserver.worker.sequences.runner import SequenceRunner
 from envserver.worker.snapshots.forking import Snapshots
 from envserver.worker.views.watching import WatchResponder
@@ -91,7 +93,7 @@ def _prepare_process(plan: Plan, control: int) -> None:
     if not plan.original:
         kernel.die_first()
     kernel.set_process_name("env-worker")
-    faulthandler.enable(2)
+    faulthandler.enable(control)  # The host puts the stack into the failure.
     faulthandler.register(WHERE_SIGNAL, control)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe would hold prints back until the end.
         sys.stdout.reconfigure(line_buffering=True)
@@ -125,7 +127,7 @@ class Worker:
     def _connect(self) -> None:
         plan = self.plan = Plan.from_json(contents_of(self._descriptors["plan"]).decode())
         ends, workers = [self._descriptors[name] for name in LINK], len(plan.worker_sizes)
-        self._link = Link(ends, workers, plan.max_message)
+        self._link = Link(ends, workers, plan.max_message, plan.spins)
         self._words = self._link.words(plan.worker)
         handle_breakpoints(plan.debug, self._descriptors["block"])
 
@@ -139,6 +141,7 @@ class Worker:
             STEP: step,
             RESET: with_a_permit(commands.reset, plan, block),
             SEQUENCE: self._sequences.run,
+            REPLAY: Replayer(plan, link, commands).run,
             COMMAND: commands.run,
         }
         stateful = self._responder, self._sequences
@@ -187,7 +190,8 @@ class Worker:
         """Answer commands until one forks this worker. Returns whether to go on."""
         commands, words, state = self.commands, self._words, self.commands.group.state
         turns, index, timed = self._link.turns, self.plan.worker, self.plan.timed
-        operations = self._operations
+        operations, recorder = self._operations, commands.recorder
+        is_mirrored = self.plan.mirrors_journals and recorder
         while (turn := turns.await_turn(index, _IDLE_SECONDS) or self._await_turn()) in operations:
             start = timed and turn in (STEP, SEQUENCE) and perf_counter_ns()
             try:
@@ -201,16 +205,28 @@ class Worker:
                 )
                 if len(message) > commands.room:
                     raise self._too_large(message)
+                if turn == COMMAND and recorder:
+                    recorder.after_command()
             except Exception as error:
                 kind, message = RESULT, self._failure(error, turn)
             if start:
                 words[BUSY_NANOSECONDS] += perf_counter_ns() - start
-            turns.answer(index, kind, message)
-            if turn == SEQUENCE:  # Before the answer, this would make it late.
+            if is_mirrored:
+                turns.answer(index, RESULT, self._with_journal_news(kind, message))
+            else:
+                turns.answer(index, kind, message)
+            if turn >= SEQUENCE:  # Before the answer, this would make it late.
                 words[EXTRA_NANOSECONDS] = 0
             if words[WATCHED]:  # Only now, while the client is busy with the result.
                 self._responder.follow(turn, kind)
         return self._fork()
+
+    def _with_journal_news(self, kind: int, message: bytes) -> bytes:
+        """Two serialised messages, joined, are their merger."""
+        result = pb.Result(frame=pb.Frame(side=message)) if kind == DONE else pb.Result()
+        room = self.commands.room - len(message)
+        result.journal_news = self.commands.require_recorder().writer.news(room)
+        return result.SerializeToString() + (b"" if kind == DONE else message)
 
     def close(self) -> None:
         """Nobody has asked for it, so nobody hears of an error."""
@@ -219,25 +235,30 @@ class Worker:
             self.commands.close()
 
     def _fork(self) -> bool:
-        pid = os.getpid()
+        pid, writer = os.getpid(), self.commands.recorder and self.commands.recorder.writer
+        journal = writer.read() if writer else b""  # For the copy, as this worker will write on.
         try:
             self.commands.group.require_open()
             forked, descriptors = self._snapshots.take(self.commands.group.envs)
         except RefusedError as error:
             forked = pb.Forked(failure=explain(error, self.plan, self._words, "in a snapshot"))
         if forked is None:
-            return self._go_on_as_clone(descriptors)
+            return self._go_on_as_clone(descriptors, journal)
+        if os.getpid() != pid and writer:
+            writer.attach(self._link, self.plan.worker, journal)
         if os.getpid() != pid and self.plan.kind is Kind.SINGLE:
             forked.shape.CopyFrom(self.commands.shape)
         self._link.turns.answer(self.plan.worker, RESULT, forked.SerializeToString())
         return True
 
-    def _go_on_as_clone(self, descriptors: Descriptors) -> bool:
+    def _go_on_as_clone(self, descriptors: Descriptors, journal: bytes) -> bool:
         self._link.close()
         os.close(self._descriptors["plan"])
         self._descriptors |= descriptors
         self._connect()
         self.commands.attach(self.plan, self._link)
+        if self.commands.recorder:
+            self.commands.recorder.writer.attach(self._link, self.plan.worker, journal)
         self._follow_link()
         return self.start(is_clone=True)
 
@@ -267,8 +288,13 @@ class Worker:
 
     def _failure(self, error: Exception, turn: int) -> bytes:
         state = self.commands.group.state
-        doing = "step" if turn in (STEP, SEQUENCE) else self.commands.last_name
+        doing = {STEP: "step", SEQUENCE: "step", REPLAY: "a replay"}.get(
+            turn, self.commands.last_name
+        )
         doing, state.resetting = "reset" if state.resetting or turn == RESET else doing, False
         failure = explain(error, self.plan, self._words, f"in {doing}")
         self._sequences.saved_tape.add_to(failure)
+        if recorder := self.commands.recorder:
+            add_recording(failure, self.plan, recorder.writer.read())
+            recorder.fail(failure, is_replay=turn == REPLAY)
         return pb.Result(failure=failure).SerializeToString()

@@ -90,7 +90,7 @@ class Recycler:
             *(
                 commands.shape.SerializeToString(),
                 self.sources,
-                [part.state() for part in self._parts],
+                [part.state() for part in self._stateful()],
             ),
             *(
                 [*self._snapshots.children],
@@ -107,18 +107,21 @@ class Recycler:
         os.chdir(self._directory)
         os.execv(sys.executable, command_line(self._plan.offer.python, descriptors))
 
+    def _stateful(self) -> list[Stateful]:
+        return [*self._parts, *filter(None, [self._commands.recorder])]
+
     def resume(self, state: int) -> None:
         """Once the environment has been made again."""
         random, unreported, attributes, shape, self.sources, states, copies, seed = values.unpack(
             contents_of(state)
         )
         os.close(state)
-        for part, own in zip(self._parts, states, strict=True):
-            part.resume(own)
         self._snapshots.take_over(copies)
         commands, known = self._commands, pb.Reshaped.FromString(shape)
         # The client's frames are those of the last episode, whatever a new environment would have.
         commands.lay_out((decode_space(known.observation_space), decode_space(known.action_space)))
+        for part, own in zip(self._stateful(), states, strict=True):
+            part.resume(own)
         commands.attributes_set = attributes
         for name, value in attributes.items():
             set_attribute(commands.group.envs[0], name, value)

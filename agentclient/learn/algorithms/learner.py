@@ -31,6 +31,8 @@ class Learner(abc.ABC):
         self.policy = policy
         self.settings = settings
         self.generator = generator
+        self.updates = 0  # Those that this process has begun.
+        self.discounted_returns = [0.0] * settings.num_envs  # So far, where rewards are scaled.
         self.optimizer = Adam(
             policy.named_parameters(), settings.adam_epsilon, settings.max_grad_norm
         )
@@ -63,6 +65,7 @@ class Learner(abc.ABC):
         if not len(rollout.rewards):
             return {}
         _check_numbers(rollout)
+        self.updates += 1
         rate = settings.learning_rate * (remaining if settings.anneal_learning_rate else 1)
         self.optimizer.learning_rate = rate
         statistics = self.update(rollout, remaining)

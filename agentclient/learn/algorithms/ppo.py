@@ -20,8 +20,6 @@ from agentclient.learn.collecting.collector import Collector
 from agentclient.learn.collecting.rollout import Rollout
 from agentclient.learn.networks.encoders import take_rows
 from agentclient.learn.networks.heads import mask_logits
-from agentclient.learn.networks.policy import Policy
-from agentclient.learn.settings import Settings
 from envserver.policy.observations import CLIP
 
 _IMAGES_AT_ONCE = 256
@@ -55,10 +53,6 @@ class Losses(NamedTuple):
 
 
 class Ppo(Learner):
-    def __init__(self, policy: Policy, settings: Settings, generator: torch.Generator) -> None:
-        super().__init__(policy, settings, generator)
-        self._returns_so_far = [0.0] * settings.num_envs
-
     def collect(self, collector: Collector) -> Rollout:
         settings = self.settings
         total = min(settings.rollout_steps * settings.num_envs, settings.steps - collector.steps)
@@ -157,7 +151,7 @@ class Ppo(Learner):
         rewards = super().rewards(rollout)
         if not self.settings.normalize_rewards:
             return rewards
-        so_far, gamma = self._returns_so_far, self.settings.gamma
+        so_far, gamma = self.discounted_returns, self.settings.gamma
         seen = []
         for env, reward, ended in zip(
             rollout.envs.tolist(), rewards.tolist(), rollout.ended.tolist(), strict=True

@@ -31,7 +31,9 @@ class Collector:
         seed: int,
         steps: int,
         info_reader: InfoReader | None = None,
+        start: tuple[Any, Any] | None = None,
     ) -> None:
+        """`start` stands for what a reset returns, where episodes are under way already."""
         self.steps = steps
         self.stop = Stop()
         self._envs = envs
@@ -42,10 +44,10 @@ class Collector:
         self._all: Indices = np.arange(count)
         self._resets_later = envs.metadata["autoreset_mode"] == AutoresetMode.NEXT_STEP
         self._resetting = np.zeros(count, np.bool_)
-        self._tally = Tally(count, info_reader or InfoReader(()))
+        self.tally = Tally(count, info_reader or InfoReader(()))
         self._all_real, self._no_finals = np.ones(count, np.bool_), np.full(count, -1)
         self._masks: VectorMasks | None = None
-        observations, infos = envs.reset(seed=seed)
+        observations, infos = start or envs.reset(seed=seed)
         if policy.architecture.action_mask:
             self._masks = VectorMasks(envs, policy.architecture, infos)
         elif not steps:
@@ -58,14 +60,14 @@ class Collector:
 
     def _start(self, observations: Any, infos: Any) -> None:
         self._resetting[:] = False
-        self._tally.restart(slice(None))
+        self.tally.restart(slice(None))
         self._latest = to_arrays(self._inputs, observations, len(self._all))
         if self._masks:
             self._masks.note(self._all, observations, infos, self._all_real)
 
     def take_episodes(self) -> list[Episode]:
         """Those that have ended since the last call."""
-        return self._tally.take()
+        return self.tally.take()
 
     def steps_each(self, count: int) -> Rollout:
         """Step all the environments together, `count` times."""
@@ -76,7 +78,7 @@ class Collector:
         ):
             resetting = self._resetting if self._resets_later else None
             noted = note_rollout(
-                steps, self._inputs, self._latest, resetting, self._tally, self.steps
+                steps, self._inputs, self._latest, resetting, self.tally, self.steps
             )
             self._record, self._latest, self.steps = noted
         else:
@@ -172,7 +174,7 @@ class Collector:
             self._resetting[where] = ended
         if "_env_failure" in (news := infos.get("final_info", infos)):
             real = real & ~news["_env_failure"]
-        tally = self._tally
+        tally = self.tally
         self.steps += int(np.count_nonzero(real))
         tally.totals[where] += rewards
         tally.lengths[where] += real

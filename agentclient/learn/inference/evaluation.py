@@ -20,6 +20,7 @@ from agentclient.learn.collecting.stopping import Stop
 from agentclient.learn.inference.trained_policy import TrainedPolicy, check_fit
 from agentclient.learn.networks.policy import Policy
 from agentclient.target import Target
+from agentclient.transport.served_session import opening_for_evaluation
 from agentclient.vector_env import DEFAULT_MAX_RESTARTS, OnFailure
 from envserver.text.escaping import one_line
 from envserver.wire.frames.tree import Tree
@@ -36,7 +37,7 @@ class EvaluatedEnv(Env):
 
     def __init__(self, target: Target, render_mode: str | None = None) -> None:
         is_native = target.environment.HasField("native_autoreset")
-        self._open: Callable[[], Any] = (
+        self._open: Callable[[], Any] = opening_for_evaluation()(
             functools.partial(_NativeVectorOfOne, target, render_mode)
             if is_native
             else functools.partial(target.open_single, render_mode)
@@ -96,7 +97,12 @@ def evaluate(
             is_hopeless = not returns and len(failed) == min(episodes, DEFAULT_MAX_RESTARTS)
             if on_failure == "raise" or is_hopeless:
                 raise
-            log.warning("no return for the seed %d: %s", own_seed, one_line(error.cause))
+            log.warning(
+                "no return for the seed %d: %s",
+                own_seed,
+                one_line(error.cause),
+                extra={"error": error},
+            )
         else:
             returns.append(total)
             values.append(reader.read(info))

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
 import shlex
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,9 +13,8 @@ from agentclient.errors import RunError
 from agentclient.learn.runs.storage import FORMAT, check_format
 from agentclient.learn.settings import Settings, Strict, validate
 from agentclient.servers.launching import source_flags
+from agentclient.servers.sources import code_of, identity_of, object_arguments, source_to_start
 from envserver.text.escaping import one_line
-from envserver.text.pairs import parse_pairs, split_wrapper
-from envserver.text.specs import names_code
 from envserver.wire import envserver_pb2 as pb
 
 _MAX_BYTES = 2**20
@@ -44,7 +41,7 @@ class Config(NamedTuple):
 
     def mismatch(self, environment: pb.Environment) -> str | None:
         """Says so, if the file was made for an environment other than this one."""
-        if self.source is None or _identity(self.source) == _identity(environment.source):
+        if self.source is None or identity_of(self.source) == identity_of(environment.source):
             return None
         recorded, actual = (
             shlex.join(source_flags(each)) for each in (self.source, environment.source)
@@ -52,88 +49,19 @@ class Config(NamedTuple):
         return one_line(f"{self.path} is for {recorded}, but this is {actual}")
 
     def has_environment_of(self, other: Config) -> bool:
-        return _identity(self.source or pb.Source()) == _identity(other.source or pb.Source())
+        return identity_of(self.source or pb.Source()) == identity_of(other.source or pb.Source())
 
     def source_to_start(self, given: pb.Source | None) -> pb.Source | None:
-        """What a server of our own is to serve, given the user's own `--env` and its options.
-
-        The file may come from a stranger, so nothing in it may import or start anything.
-        """
-        recorded = self.source
-        if recorded is None or (given and _code(given.spec) != _code(recorded.spec)):
-            return given
-        self._require_code(recorded, given or pb.Source())
-        merged = pb.Source()
-        merged.CopyFrom(recorded)
-        merged.ClearField("wrappers")
-        merged.MergeFrom(given or pb.Source())  # Of two values for a key, the later wins.
-        return merged
-
-    def _require_code(self, recorded: pb.Source, given: pb.Source) -> None:
-        code = pb.Source(spec=recorded.spec, wrappers=recorded.wrappers)
-        lacks_code = (names_code(code.spec) and not given.spec) or (
-            code.wrappers and not given.wrappers
-        )
-        objects = {*_objects(recorded)} - {pair.partition("=")[0] for pair in given.kwargs}
-        if objects or (lacks_code and not can_be_typed(code)):
-            flags = one_line(shlex.join(source_flags(recorded)))
-            raise RunError(
-                f"{self.path} is for {flags}, which a program made from its own objects. Give "
-                "them to agentclient.train again, or evaluate the policy with agentclient.load"
-            )
-        if lacks_code:
-            raise RunError(
-                f"{self.path} names code to import or run, which only the command line may do. "
-                f"If you trust it, add: {one_line(shlex.join(source_flags(code)))}"
-            )
+        return given if self.source is None else source_to_start(self.source, given, self.path)
 
     def kwargs_to_pass(self, environment: pb.Environment) -> list[str]:
         """The recorded arguments that a running server allows, and would not use by itself."""
         recorded, offered = self.source, environment.source
-        if recorded is None or _code(recorded.spec) != _code(offered.spec):
+        if recorded is None or code_of(recorded.spec) != code_of(offered.spec):
             return []
         last = {pair.partition("=")[0].strip(): pair for pair in recorded.kwargs}
-        names = {*environment.allowed_kwargs} - {*_objects(recorded)}
+        names = {*environment.allowed_kwargs} - {*object_arguments(recorded)}
         return [pair for name, pair in last.items() if name in names and pair not in offered.kwargs]
-
-
-def can_be_typed(source: pb.Source) -> bool:
-    """A lambda, a class of a notebook or an array has no name that a command line could give."""
-    names = [source.spec, *(_split(each)[0] for each in source.wrappers)]
-    unnamed = (re.search(r"^__main__:|<\w+>", name) for name in names)
-    return not any(unnamed) and not _objects(source)
-
-
-def _objects(source: pb.Source) -> list[str]:
-    """The names of the arguments that were no literals, of which only the type is recorded."""
-    last = dict(pair.partition("=")[::2] for pair in source.kwargs)
-    return [name for name, text in last.items() if re.fullmatch(r"<\w+>", text)]
-
-
-def _code(spec: str) -> str:
-    """A spec or a wrapper, however its user spelt the way to its file."""
-    return re.sub(r"^([\w./-]+=)?((?!exec:).*/(?=[^/]*\.(py:|so$)))?", "", spec)
-
-
-def _identity(source: pb.Source) -> list[object]:
-    wrappers = [(_code(name), _values(pairs)) for name, pairs in map(_split, source.wrappers)]
-    arguments = map(_values, (source.kwargs, source.preset_options))
-    return [_code(source.spec), wrappers, *arguments, source.preset]
-
-
-def _split(wrapper: str) -> tuple[str, list[str]]:
-    try:
-        return split_wrapper(wrapper)
-    except ValueError:  # A quote is left open. The server that gets it will say so.
-        return wrapper, []
-
-
-def _values(pairs: Sequence[str]) -> object:
-    """`mode=hard` on a command line is the `mode='hard'` of a program."""
-    try:
-        return {name: repr(value) for name, value in parse_pairs([*pairs]).items()}
-    except (ValueError, MemoryError, RecursionError):
-        return [*pairs]
 
 
 def read_config(path: Path) -> Config:

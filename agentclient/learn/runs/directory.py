@@ -47,6 +47,7 @@ CHECKPOINT = "checkpoint.safetensors"
 EPISODES = "episodes.csv"
 EVALUATIONS = "evaluations.csv"
 TRACEBACKS = "tracebacks.txt"
+FAILURES = "failures"
 SUMMARY = "summary.json"
 CURVE = "curve.png"
 

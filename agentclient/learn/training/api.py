@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agentclient.errors import RefusedError
-from agentclient.learn.training.starting import start_training
+from agentclient.learn.training.starting import Paths, start_training
 from agentclient.servers.addresses import Addresses
 from agentclient.servers.launching import PathLike, env_or_program, make_source, require_literals
 from agentclient.servers.programs import Maker, is_literal, pack_program
@@ -44,6 +44,7 @@ def train(
     config: PathLike | None = None,
     out: PathLike | None = None,
     resume: PathLike | None = None,
+    exact: bool = False,
     callback: Callback | None = None,
     verbose: bool = False,
     transport: Transport = "auto",
@@ -64,7 +65,7 @@ def train(
         env_kwargs: Arguments to make it with. With `server`, only those that the server allows.
         wrappers, preset, preset_options, isolate, native_vector, python, debug: As for `launch`.
         server, servers: As `address` and `servers` of `make_vec`.
-        ray, ray_cpus, ray_gpus, config, out, resume: As the command's flags.
+        ray, ray_cpus, ray_gpus, config, out, resume, exact: As the command's flags.
         callback: Called with a `Progress` after each update. It ends the run by returning True.
         verbose: Print what the command prints.
         transport, workers, on_failure, max_restarts, timeout, token, tls: As for `make_vec`.
@@ -98,10 +99,9 @@ def train(
         raise RefusedError("a class or a function cannot go with server or ray; give its name")
     else:
         require_literals(kwargs)
-    paths = [None if each is None else Path(each) for each in (config, out, resume)]
-    return start_training(
-        request, settings, paths[0], paths[1], paths[2], callback, verbose, on_failure
-    )
+    first, second, third = (None if each is None else Path(each) for each in (config, out, resume))
+    paths = Paths(first, second, third, exact)
+    return start_training(request, settings, paths, callback, verbose, on_failure)
 
 
 def _unbind(maker: Maker) -> tuple[Maker, dict[str, Any]]:

@@ -15,22 +15,22 @@ import torch
 from agentclient.errors import EnvError, RemoteError, RunError
 from agentclient.learn.algorithms.learner import Learner
 from agentclient.learn.algorithms.threads import torch_threads
-from agentclient.learn.runs import directory, resuming
-from agentclient.learn.runs.config import Config, can_be_typed, format_config, read_config
+from agentclient.learn.runs import directory, resuming, under_way
+from agentclient.learn.runs.config import Config, format_config, read_config
 from agentclient.learn.runs.curves import EventWriter, draw_curve
+from agentclient.learn.runs.failures import Failures
 from agentclient.learn.runs.storage import FORMAT, Stored, read_stored, restore_checkpoint
-from agentclient.learn.runs.tracebacks import Tracebacks
 from agentclient.learn.settings import Settings, resolve
 from agentclient.learn.training.evaluator import Evaluator
 from agentclient.learn.training.interrupts import Interrupts
 from agentclient.learn.training.loop import Callback, TrainingLoop, env_seed, make_learner
 from agentclient.learn.training.progress import Display
-from agentclient.servers.launching import source_flags
+from agentclient.learn.training.starting import Paths
+from agentclient.servers.sources import can_be_typed, code_flags
 from agentclient.target import Request, Target, find_target
 from agentclient.vector_env import OnFailure
 from envserver.policy.spaces import describe_inputs, describe_output
 from envserver.text.escaping import one_line
-from envserver.text.specs import names_code
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding.spaces import decode_space
 
@@ -43,9 +43,7 @@ def run_training(
     request: Request,
     target: Target | None,
     chosen: dict[str, Any],
-    config_file: Path | None,
-    out: Path | None,
-    resume: Path | None,
+    paths: Paths,
     callback: Callback | None,
     verbose: bool,
     on_failure: OnFailure,
@@ -53,7 +51,9 @@ def run_training(
     """`target` is given if it has been found already."""
     say: Say = (lambda line: print(line, flush=True)) if verbose else lambda _: None
     with contextlib.ExitStack() as stack:
+        config_file, out, resume, is_exact = paths
         config, checkpoint = _read_choices(chosen, config_file, out, resume, stack)
+        earlier = under_way.read(checkpoint) if checkpoint and is_exact else None
         target = target or stack.enter_context(find_target(request, config))
         if mismatch := config.mismatch(target.environment):
             if resume:
@@ -62,7 +62,9 @@ def run_training(
         settings = _resolve_settings(target.environment, config.settings | chosen)
         stack.enter_context(torch_threads(settings.threads))
         stack.enter_context(threadpoolctl.threadpool_limits(settings.threads, "blas"))  # NumPy's.
-        envs = stack.enter_context(target.open_vector(settings.num_envs, on_failure=on_failure))
+        envs = stack.enter_context(
+            target.open_vector(settings.num_envs, on_failure=on_failure, _mirrors_journals=True)
+        )
         evaluator = Evaluator(target, settings, env_seed(settings.seed, 0))
         stack.callback(evaluator.close)
         learner = make_learner(settings, envs.single_observation_space, envs.single_action_space)
@@ -77,11 +79,11 @@ def run_training(
             stack.enter_context(directory.claim(path))
             directory.check_unused(path)
         counters, interrupts = run.saved, Interrupts()
-        tracebacks = Tracebacks(path / directory.TRACEBACKS, lambda: run.is_open)
+        failures = Failures(path, lambda: run.is_open, _replay_flags(request, target))
         summary: dict[str, Any] = {"format": FORMAT, "algo": settings.algo, "env": name}
         summary |= {"transport": envs.transport, "workers": envs.num_workers}
         summary |= {"stopped_by": "error", "evaluation": None}
-        stack.enter_context(tracebacks.shown(fatal=verbose))
+        stack.enter_context(failures.shown(fatal=verbose))
         with interrupts.handled():
             with interrupts.saving():
                 if not checkpoint:
@@ -101,10 +103,10 @@ def run_training(
                 callback,
                 display,
             )
-            _train(loop, summary, request, say)
+            _train(loop, earlier, summary, request, say)
         if interrupts.stop.is_asked:  # It came too late to stop the training.
             raise KeyboardInterrupt
-        _evaluate(loop, summary, tracebacks, say)
+        _evaluate(loop, summary, failures, say)
     return summary | {"run_dir": path}
 
 
@@ -119,11 +121,17 @@ def _restore(run: directory.Run, learner: Learner, checkpoint: Stored) -> None:
     run.resume(counters.model_copy(update={"episodes": len(episodes)}), episodes, evaluations)
 
 
-def _train(loop: TrainingLoop, summary: dict[str, Any], request: Request, say: Say) -> None:
+def _train(
+    loop: TrainingLoop,
+    earlier: under_way.UnderWay | None,
+    summary: dict[str, Any],
+    request: Request,
+    say: Say,
+) -> None:
     """However the loop ends, a run that is open gets its summary and its curve."""
     run, settings = loop.run, loop.learner.settings
     try:
-        summary["stopped_by"] = loop.train()
+        summary["stopped_by"] = loop.train(earlier)
     except KeyboardInterrupt:
         summary["stopped_by"] = "interrupt"
         raise
@@ -137,7 +145,7 @@ def _train(loop: TrainingLoop, summary: dict[str, Any], request: Request, say: S
                 run.summarize(summary)
         if run.is_open:
             _draw(run, f"{settings.algo} on {summary['env']}", settings.log_info)
-        if summary["stopped_by"] in ("error", "interrupt"):
+        if summary["stopped_by"] in ("error", "interrupt") and (run.is_open or not earlier):
             how = _how_to_resume(request, run.path)
             where = "Stopped" if run.saved.steps == summary["steps"] else "The last checkpoint is"
             say(f"{where} at step {run.saved.steps:,}. Continue with {how}")
@@ -154,9 +162,7 @@ def _draw(run: directory.Run, title: str, info_keys: list[str]) -> None:
         log.warning("cannot draw %s: %s", directory.CURVE, error)
 
 
-def _evaluate(
-    loop: TrainingLoop, summary: dict[str, Any], tracebacks: Tracebacks, say: Say
-) -> None:
+def _evaluate(loop: TrainingLoop, summary: dict[str, Any], failures: Failures, say: Say) -> None:
     """The closing evaluation. The run is whole without it."""
     try:
         loop.envs.close()
@@ -171,7 +177,7 @@ def _evaluate(
         if isinstance(error, EnvError) and loop.on_failure == "raise":
             raise
         say(f"No evaluation: {str(error).splitlines()[0]}")
-        tracebacks.show(error)
+        failures.show(error)
 
 
 def _how_to_resume(request: Request, path: Path) -> str:
@@ -186,9 +192,15 @@ def _how_to_resume(request: Request, path: Path) -> str:
     if server:
         for address in [server] if isinstance(server, str) else server:
             flags += ["--server", address]
-    elif source and (names_code(source.spec) or source.wrappers):
-        flags += source_flags(pb.Source(spec=source.spec, wrappers=source.wrappers))
+    elif source:
+        flags += code_flags(source)
     return shlex.join(flags)
+
+
+def _replay_flags(request: Request, target: Target) -> list[str]:
+    python, source = request.python or target.environment.python, target.environment.source
+    flags = code_flags(source) if can_be_typed(source) else ["--env", "FILE.py:NAME"]
+    return flags + [f"--python={python}"] * bool(python)
 
 
 def _read_choices(

@@ -23,10 +23,12 @@ from agentclient.learn.inference.evaluation import describe_evaluation
 from agentclient.learn.inference.trained_policy import TrainedPolicy
 from agentclient.learn.networks.architecture import Architecture
 from agentclient.learn.networks.policy import Policy
+from agentclient.learn.runs import under_way
 from agentclient.learn.runs.curves import EventWriter
 from agentclient.learn.runs.directory import Run
 from agentclient.learn.runs.storage import Counters
 from agentclient.learn.settings import Settings
+from agentclient.learn.training.boundaries import Boundary, replay_episodes, take_up
 from agentclient.learn.training.evaluator import Evaluator
 from agentclient.learn.training.interrupts import Interrupts
 from agentclient.learn.training.progress import Display, Progress, offer_policy
@@ -90,13 +92,14 @@ class TrainingLoop:
     def __post_init__(self) -> None:
         self._before = self.counters  # This process's share of the run comes on top.
         self._settings = self.learner.settings
+        self._boundary: Boundary | None = None
 
-    def train(self) -> str:
+    def train(self, earlier: under_way.UnderWay | None) -> str:
         """Return why it stopped. Unless it has diverged, it saves a checkpoint however it stops."""
         diverged = False
         try:
             if self.counters.steps < self._settings.steps:
-                return self._loop()
+                return self._loop(earlier)
             self.run.reopen()
             return "steps"
         except DivergedError:
@@ -107,13 +110,20 @@ class TrainingLoop:
             if self.run.is_open and not diverged and self.learner.is_finite():
                 self._save()
 
-    def _loop(self) -> str:
+    def _loop(self, earlier: under_way.UnderWay | None) -> str:
         learner, settings, steps = self.learner, self._settings, self.counters.steps
         seed = env_seed(settings.seed, 1 + steps)
+        reader, replayed = (
+            self.evaluator.info_reader,
+            replay_episodes(self.envs, earlier) if earlier else None,
+        )
         collector = Collector(
-            self.envs, learner.policy, learner.generator, seed, steps, self.evaluator.info_reader
+            self.envs, learner.policy, learner.generator, seed, steps, reader, replayed
         )
         collector.stop = self.interrupts.stop
+        if earlier:
+            take_up(earlier, collector, learner)
+        self._boundary = Boundary(self.envs, collector, learner)
         start = saved_at = time.perf_counter()
         while True:
             steps = collector.steps
@@ -149,7 +159,13 @@ class TrainingLoop:
 
     def _save(self) -> None:
         with self.interrupts.saving():
+            path, steps = self.run.path, self.counters.steps
+            is_unfinished = steps < self._settings.steps
+            episodes = is_unfinished and self._boundary and self._boundary.go_back(self.learner)
+            if episodes and steps:
+                under_way.write(path, steps, episodes)
             self.run.save(self.learner, self.counters)
+            under_way.remove(path, but_steps=steps if episodes else None)
 
     def _record(self, collector: Collector, seconds: float) -> tuple[float, ...]:
         """Return the returns of the new episodes."""
@@ -163,6 +179,7 @@ class TrainingLoop:
                 seconds=self._before.seconds + seconds,
                 restarts=self._restarts(),
             )
+            self._boundary = Boundary(self.envs, collector, self.learner)
         return tuple(each.total_reward for each in episodes)
 
     def _progress(self, returns: tuple[float, ...], evaluation: dict[str, Any] | None) -> Progress:

@@ -204,7 +204,9 @@ void throw_failure(const pb::Failure& failure) {
                                                                : EnvError::Kind::kRaised;
   const auto index =
       failure.has_env_index() ? std::optional(static_cast<int>(failure.env_index())) : std::nullopt;
-  throw at_step(EnvError(kind, cause, index, printable(failure.traceback(), true)), step);
+  EnvError error(kind, cause, index, printable(failure.traceback(), true));
+  error.signal = static_cast<int>(failure.signal()), error.recording = failure.recording();
+  throw at_step(error, step);
 }
 
 }  // namespace agentclient

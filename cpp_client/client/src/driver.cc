@@ -263,6 +263,7 @@ void VectorEnv::Driver::collect(Worker& worker, const OnValues& on_values) {
   } catch (const RemoteError& error) {
     if (order.tapes && (error.step > 0 || !dynamic_cast<const RefusedError*>(&error)))
       order.tapes->has_moved = true;
+    recovery.note_refusal(worker);
     const auto* own = dynamic_cast<const EnvError*>(&error);
     if (order.turn == core::kCommand && own && own->kind == EnvError::Kind::kRaised) {
       const auto& envs = order.share.envs;
@@ -276,6 +277,7 @@ void VectorEnv::Driver::collect(Worker& worker, const OnValues& on_values) {
     }
     throw;
   }
+  if (!order.tapes) recovery.note_answers(worker, 1);
   if (order.turn == core::kCommand) {
     const Value values = unpack(message, warn_);
     if (values.list().size() != order.share.envs.size())
@@ -296,13 +298,14 @@ void VectorEnv::Driver::collect(Worker& worker, const OnValues& on_values) {
   fleet.flush(true);
 }
 
-// A failed command replaces only a lost server.
+// A failed command restarts no worker, unless it is to replay.
 std::string VectorEnv::Driver::answer(Worker& worker, Order& order) {
   while (true) {
     try {
       return worker.finish(warn_);
-    } catch (const EnvError&) {
-      if (!restarts_ || order.turn == core::kCommand) throw;
+    } catch (const EnvError& error) {
+      if (!restarts_ || (order.turn == core::kCommand && !recovery.repeats_command(worker, error)))
+        throw;
       if (order.tapes && !worker.salvaged.empty()) {
         take_tape(worker, order, std::exchange(worker.salvaged, {}));
         order.message = order.tapes->message(fleet.number_of(worker));

@@ -18,9 +18,13 @@ class Recovery {
     Value seed;
     // What set_attr set, such as a curriculum. In order, as one may depend on another.
     std::vector<std::pair<std::string, Value>> attributes;
-    bool cut_short = false;  // Its next episode's end is only a report of failure.
-    int failures = 0;        // Since it last completed an episode.
-    std::uint32_t restarts = 0;
+    bool cut_short = false;    // Its next episode's end is only a report of failure.
+    int failures = 0;          // Since it last completed an episode.
+    bool is_replayed = false;  // Its next step clears its failures.
+    // These are of a worker, and stand with its first environment.
+    std::uint32_t restarts = 0;  // Those that lost episodes.
+    std::uint64_t serial = 0;    // Of its journal, as far as its answers have come.
+    int failures_at_serial = 0;
   };
   using Memory = std::vector<Record>;
 
@@ -29,6 +33,10 @@ class Recovery {
   // Gives `worker` a new process, or throws the failure that is one too many.
   // `failure` is an EnvError or a ServerUnavailableError.
   void replace(Fleet& fleet, const Results& results, Worker& worker, std::exception_ptr failure);
+  // Whether a command whose worker has died is to be given to a new one.
+  bool repeats_command(const Worker& worker, const EnvError& error) const;
+  void note_answers(const Worker& worker, std::size_t count);
+  void note_refusal(Worker& worker);
   void note_seed(int env, const Value& seed);
   void note_attribute(int env, const std::string& name, const Value& value);
   void note_call(const std::string& name) { called_.insert(name); }
@@ -42,7 +50,11 @@ class Recovery {
 
  private:
   EnvError reopen(Fleet& fleet, Worker& worker, const std::exception_ptr& failure);
-  void restore_attributes(Worker& worker) const;
+  bool is_repeat(const Worker& worker, const EnvError& error) const;
+  pb::Replay describe_loss(const Results& results, const Worker& worker, const char* cause) const;
+  // Each returns the rows whose episodes are lost.
+  std::vector<int> restore_state(const Results& results, Worker& worker, pb::Replay loss);
+  std::vector<int> replay(Worker& worker, const pb::Replay& loss) const;
   void warn_of_calls();
   bool count(const Worker& worker, std::optional<int> at_fault);
   std::string giving_up() const;

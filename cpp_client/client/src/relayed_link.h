@@ -28,6 +28,7 @@ class RelayedLink : public Link {
     pb::Sequence sequence;  // The server holds each of its steps to the timeout.
     if (turn == core::kSequence && sequence.ParseFromString(*posted_[worker]))
       steps_ = sequence.steps();
+    if (turn == core::kReplay) steps_ = 0;  // No limit, for the same reason.
   }
 
   void flush(bool first_ready) override {

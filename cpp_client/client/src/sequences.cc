@@ -23,7 +23,7 @@ std::vector<int> envs_of(const Worker& worker) {
     throw;
   } catch (const EnvError& error) {
     if (!error.step) throw;
-    throw at_step(EnvError(error.kind, cause(error), error.env_index, error.traceback), error.step);
+    throw error.with_cause(cause(error));
   } catch (const RefusedError& error) {
     if (error.step.value_or(0) == 0) throw;
     throw at_step(RefusedError(cause(error)), error.step);
@@ -106,6 +106,7 @@ void VectorEnv::Driver::take_tape(const Worker& worker, const Order& order, std:
   const std::vector<int>& envs = order.share.envs;
   const auto records = order.tapes->add(fleet.number_of(worker), tape);
   if (records.empty()) return;
+  recovery.note_answers(worker, records.size());
   results_.gather(*worker.session, envs, records.back().side);  // For what is on no tape.
   for (const Tapes::Record& record : restarts_ ? records : records.last(1)) {
     results_.gather_rows(envs, record.rows, order.tapes->has_observations());

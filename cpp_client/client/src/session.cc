@@ -43,6 +43,8 @@ std::string Worker::finish(const Warn& warn) {
     salvaged = std::move(*result.mutable_failure()->mutable_tape());
     if (failure.kind() == pb::Failure::CRASHED || failure.kind() == pb::Failure::TIMED_OUT)
       death = failure;
+    if (failure.kind() == pb::Failure::REFUSED && failure.has_serial())
+      refused_at = failure.serial();
     throw_failure(failure);
   }
   for (const std::string& warning : result.warnings()) {
@@ -51,10 +53,10 @@ std::string Worker::finish(const Warn& warn) {
   return result.frame().side();
 }
 
-void Worker::run(const pb::Command& command) {
-  post(core::kCommand, command.SerializeAsString());
+std::string Worker::run(const google::protobuf::MessageLite& message, core::Turn turn) {
+  post(turn, message.SerializeAsString());
   session->link().flush(false);
-  finish();
+  return finish();
 }
 
 Session::Session(const std::string& address, const Options& options)

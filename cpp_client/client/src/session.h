@@ -28,6 +28,7 @@ struct Worker {
   std::optional<pb::Failure> death;
   std::optional<std::string> moved;  // Why.
   std::string salvaged;  // The tape that came with its last failure, until somebody takes it.
+  std::optional<std::uint64_t> refused_at;  // The serial that came with a refusal, likewise.
 
   // Its link must be flushed after this.
   void post(core::Turn turn, std::string_view message) const;
@@ -35,7 +36,7 @@ struct Worker {
   bool is_due() const;
   // Waits for a side message, a command's values or a tape. A failure is thrown.
   std::string finish(const Warn& warn = {});
-  void run(const pb::Command& command);
+  std::string run(const google::protobuf::MessageLite& message, core::Turn turn = core::kCommand);
 };
 
 // Anything that the server sends which does not fit is a std::invalid_argument here.

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from envserver.core import compiled
 from envserver.wire import WireError
 from envserver.wire.encoding import values
-from envserver.wire.frames.codecs import SCALAR_TAGS, SCALAR_TYPES
+from envserver.wire.frames.tags import SCALAR_TAGS, SCALAR_TYPES
 
 # Gymnasium batches np.bool_ as objects, so it has no column.
 _TAGS = {kind: tag for kind, tag in SCALAR_TAGS.items() if kind is not np.bool_}

@@ -16,7 +16,6 @@ from typing import Any
 
 import msgpack
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from envserver.text.escaping import one_line
@@ -37,7 +36,7 @@ class Marker(enum.IntEnum):
     RANGE = 11
     NAMED_TUPLE = 12
     ENUM = 13
-    SPACE = 14  # values.py adds this one, since a space may hold packed keys.
+    SPACE = 14  # values.py adds these two, which need Gymnasium.
     SPEC = 15
     GENERATOR = 16
 
@@ -125,16 +124,6 @@ _CONTAINERS: list[tuple[type, Marker, Callable[[Any], Any]]] = [
     (complex, Marker.COMPLEX, lambda value: [value.real, value.imag]),
     (range, Marker.RANGE, lambda value: [value.start, value.stop, value.step]),
     (np.random.Generator, Marker.GENERATOR, lambda value: [value.bit_generator.state]),
-    (
-        EnvSpec,
-        Marker.SPEC,
-        lambda spec: [
-            spec.id,
-            spec.reward_threshold,
-            spec.max_episode_steps,
-            spec.nondeterministic,
-        ],
-    ),
 ]
 
 
@@ -278,9 +267,6 @@ _BUILDS: dict[Marker, Callable[..., Any]] = {
     Marker.RANGE: range,
     Marker.NAMED_TUPLE: _named_tuple,
     Marker.ENUM: _enum_member,
-    Marker.SPEC: lambda name, threshold, steps, nondeterministic: EnvSpec(
-        name, None, threshold, nondeterministic, steps
-    ),
     Marker.GENERATOR: _generator,
 }
 _BUILDERS = {int(marker): Builder(build) for marker, build in _BUILDS.items()}

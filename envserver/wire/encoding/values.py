@@ -8,6 +8,7 @@ from typing import Any
 
 import gymnasium
 import msgpack
+from gymnasium.envs.registration import EnvSpec
 
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
@@ -17,17 +18,25 @@ from envserver.wire.encoding.spaces import decode_space, encode_space
 
 MAX_REQUEST_DEPTH = 64
 
-_SPACE_BUILDER = Builder(lambda data: decode_space(pb.Space.FromString(data)))
+_BUILDERS = {
+    int(Marker.SPACE): Builder(lambda data: decode_space(pb.Space.FromString(data))),
+    int(Marker.SPEC): Builder(
+        lambda name, threshold, steps, varies: EnvSpec(name, None, threshold, varies, steps)
+    ),
+}
 
 
 def take_apart(value: Any) -> Any:
     if isinstance(value, gymnasium.Space):
         return markers.marked(Marker.SPACE, encode_space(value).SerializeToString())
+    if isinstance(value, EnvSpec):
+        limits = value.reward_threshold, value.max_episode_steps
+        return markers.marked(Marker.SPEC, value.id, *limits, value.nondeterministic)
     return markers.take_apart(value)
 
 
 def read_marker(code: int, data: bytes) -> Builder:
-    return _SPACE_BUILDER if code == Marker.SPACE else markers.read_marker(code, data)
+    return _BUILDERS.get(code) or markers.read_marker(code, data)
 
 
 # Each raises WireError.
@@ -73,4 +82,4 @@ def _flat(pairs: list[tuple[Any, Any]]) -> list[Any]:
 def _request_marker(code: int, data: bytes) -> Builder:
     if code == Marker.SPACE:  # A few bytes can describe gigabytes of bounds.
         raise ValueError("a space cannot be sent to a server")
-    return markers.read_marker(code, b"")
+    return read_marker(code, b"")

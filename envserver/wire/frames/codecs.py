@@ -14,15 +14,8 @@ import numpy as np
 from envserver.core import compiled
 from envserver.wire import WireError
 from envserver.wire.frames.layout import Slot, Slots
+from envserver.wire.frames.tags import SCALAR_TAGS, SCALAR_TYPES
 from envserver.wire.frames.tree import Tree
-
-# A scalar's tag is its type's position here. Tag 0 means the NumPy type of the slot itself.
-SCALAR_TYPES: tuple[Any, ...] = (
-    *(None, bool, int, float, np.bool_),
-    *(np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64),
-    *(np.float32, np.float64),
-)
-SCALAR_TAGS = {kind: tag for tag, kind in enumerate(SCALAR_TYPES) if tag}
 
 Transition = tuple[Any, Any, Any, Any, Any]  # What `step` returns.
 

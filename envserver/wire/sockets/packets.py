@@ -93,6 +93,15 @@ class Packets:
         return [span for worker in workers for span in frame.spans(self._rows[worker])]
 
 
+def in_batches(messages: collections.deque[bytes]) -> Iterator[bytes]:
+    """Takes serialised messages until none is left. Protobuf reads those that are joined as one."""
+    while messages:
+        size = len((batch := [messages.popleft()])[0])
+        while messages and (size := size + len(messages[0])) <= PIECE_BYTES:
+            batch.append(messages.popleft())
+        yield b"".join(batch)
+
+
 def in_pieces(packet: Packet) -> Iterator[bytes]:
     """Its bytes, for gRPC."""
     held: Packet = []

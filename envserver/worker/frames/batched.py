@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from envserver.wire.frames.codecs import SCALAR_TYPES
+from envserver.wire.frames.tags import SCALAR_TYPES, as_given
 from envserver.wire.frames.tree import Leaf
 from envserver.worker import packing
 from envserver.worker.errors import RefusedError
@@ -69,8 +69,7 @@ class BatchedFrames(Frames[Actions, Results]):
 def _as_given(column: Any, tag: int) -> Any:
     if tag >= len(SCALAR_TYPES):
         raise RefusedError(f"an action has the unknown tag {tag}")
-    kind = SCALAR_TYPES[tag]
-    return column.astype(kind) if issubclass(kind, np.generic) else column.tolist()
+    return as_given(column, tag)
 
 
 def _has_length(column: Any, length: int) -> bool:

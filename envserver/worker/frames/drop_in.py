@@ -11,7 +11,8 @@ import numpy as np
 from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
-from envserver.wire.frames.codecs import SCALAR_TAGS, Transition
+from envserver.wire.frames.codecs import Transition
+from envserver.wire.frames.tags import SCALAR_TAGS
 from envserver.wire.frames.tree import Leaf
 from envserver.worker.errors import UnsendableError
 from envserver.worker.frames.vector import VectorFrames

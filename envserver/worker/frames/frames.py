@@ -26,6 +26,7 @@ class Frames(abc.ABC, Generic[Actions, Results]):
         self.reward_space: Box | None = None  # Set where a vector's rewards may be arrays.
         self.may_tabulate = True  # The public protocol has no table for a single environment.
         self.latest: dict[int, Transition] = {}  # By row, for a policy to act on.
+        self.holds_results = True  # Whether all that has a slot went there at the last `write`.
 
     @abc.abstractmethod
     def read(self, side: bytes) -> tuple[Sequence[int], Actions]:

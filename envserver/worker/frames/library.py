@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from envserver.wire.frames.codecs import SCALAR_TAGS
 from envserver.wire.frames.layout import Slots
+from envserver.wire.frames.tags import SCALAR_TAGS
 from envserver.wire.frames.tree import Tree
 from envserver.worker.frames.side_messages import pack_side
 from envserver.worker.frames.vector import VectorFrames

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from envserver.wire.frames.codecs import SCALAR_TAGS, Transition
+from envserver.wire.frames.codecs import Transition
+from envserver.wire.frames.tags import SCALAR_TAGS
 from envserver.wire.frames.tree import Leaf
 from envserver.worker.errors import UnsendableError
 from envserver.worker.frames.batched import BatchedFrames

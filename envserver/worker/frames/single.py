@@ -32,7 +32,8 @@ class SingleFrames(Frames[Any, Transition]):
     def write(self, rows: Sequence[int], results: Transition) -> bytes:
         self.latest[0] = results
         side = {}
-        if not self._put(results):
+        self.holds_results = self._put(results)
+        if not self.holds_results:
             side = self._codec.put_what_fits(results)
         elif type(info := results[4]) is dict and not info:
             return b""

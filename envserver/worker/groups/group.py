@@ -34,6 +34,7 @@ class Group(abc.ABC, Generic[Actions, Results]):
         # Called with the row, and the transition not yet reported, when an episode is to follow
         # another. The worker may start afresh there, and never return.
         self.between_episodes: Callable[[int, Transition | None], None] | None = None
+        self.before_reset: Callable[[int, Any], None] | None = None  # With the row and the seed.
         self.attach(plan, running)
 
     def attach(self, plan: Plan, running: Any) -> None:
@@ -78,6 +79,14 @@ class Group(abc.ABC, Generic[Actions, Results]):
         )
         self.state.recover(loss if awaited_reset else loss._replace(ended=()))
 
+    def go_on_from_replay(self, row: int, has_ended: bool) -> None:
+        state = self.state
+        state.finish_reset((row,))
+        state.unreported.pop(row, None)
+        state.seeds.pop(row, None)
+        if has_ended:
+            state.ended.add(row)
+
     def require_open(self) -> None:
         if self.state.closed:
             raise RefusedError("the environments have been closed")
@@ -113,7 +122,10 @@ class Group(abc.ABC, Generic[Actions, Results]):
         state = self.state
         if self.between_episodes and row not in state.unstarted:
             self.between_episodes(row, unreported)
-        result = self._reset(self.envs[row], state.begin_reset(row, seed), options)
+        seed = state.begin_reset(row, seed)
+        if self.before_reset:
+            self.before_reset(row, seed)
+        result = self._reset(self.envs[row], seed, options)
         if not (isinstance(result, (tuple, list)) and len(result) == 2):
             what = type(result).__name__
             raise UnsendableError(row, f"returned a {what} from reset, not (observation, info)")

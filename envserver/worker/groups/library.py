@@ -54,6 +54,13 @@ class LibraryGroup(VectorGroup):
             self._stop_batching()
         return batch, None
 
+    def running_batch(self) -> Batch | None:
+        return self._batch if self._is_batching else None
+
+    def go_on_from_replay(self, row: int, has_ended: bool) -> None:
+        self._stop_batching()
+        super().go_on_from_replay(row, has_ended)
+
     def _reset_now(self, batch: Batch, frames: Frames) -> Finals:
         finals = {
             row: [

@@ -16,6 +16,7 @@ NO_REWARD = float("0")  # An object of its own, which tells it from an environme
 class Loss(NamedTuple):
     """What a client knows of a worker that has failed, as in `Recover`."""
 
+    rows: Sequence[int]  # Those whose episodes are lost. The next two have all rows.
     cause: str
     observations: Sequence[Any]
     seeds: Sequence[Any]
@@ -49,7 +50,8 @@ class GroupState:
 
     def recover(self, loss: Loss) -> None:
         """Take over from a worker that failed: cut its episodes short, and start different ones."""
-        for row, (observation, seed) in enumerate(zip(loss.observations, loss.seeds, strict=True)):
+        for row in loss.rows:
+            observation, seed = loss.observations[row], loss.seeds[row]
             truncation = (observation, NO_REWARD, False, True, {"env_failure": loss.cause})
             self.resume(row, None if row in loss.ended else truncation)
             if seed is not None:

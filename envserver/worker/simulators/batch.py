@@ -30,7 +30,7 @@ class Batch:
         self.info_names: list[str] = envs[0]._description.infos
         self.infos = np.zeros((count, len(self.info_names)))
         self.resets = np.zeros(count, np.bool_)
-        seeds = np.concatenate([env._last_seed for env in envs])
+        seeds = self.seeds = np.concatenate([env._last_seed for env in envs])
         for row, env in enumerate(envs):
             env._last_seed = seeds[row : row + 1]
 

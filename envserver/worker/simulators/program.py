@@ -144,7 +144,9 @@ class Program(Channel):
             why += ", but its last exchange neither terminated nor truncated the episode"
         elif code == 0 and kind == "A":
             why += " before it had connected and described itself"
-        return self._ended(pb.Failure.CRASHED, verb, why)
+        crash = self._ended(pb.Failure.CRASHED, verb, why)
+        crash.signal = max(-(code or 0), 0)
+        return crash
 
     def broken(self, error: WireError) -> SimulatorError:
         return self._ended(pb.Failure.RAISED, "broke the protocol", f": {error}")

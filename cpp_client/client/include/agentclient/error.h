@@ -54,9 +54,18 @@ class EnvError : public RemoteError {
   EnvError(Kind kind, const std::string& cause, std::optional<int> env_index, std::string traceback)
       : RemoteError(cause), kind(kind), env_index(env_index), traceback(std::move(traceback)) {}
 
+  // A copy that tells it in other words.
+  EnvError with_cause(const std::string& cause) const {
+    EnvError other(kind, cause, env_index, traceback);
+    other.step = step, other.signal = signal, other.recording = recording;
+    return other;
+  }
+
   Kind kind;
   std::optional<int> env_index;  // Empty if its worker held several and failed between them.
   std::string traceback;         // Python's, where there is one.
+  int signal = 0;                // That killed its process.
+  std::string recording;         // The bytes of a file for `agentclient replay`, or empty.
 };
 
 }  // namespace agentclient

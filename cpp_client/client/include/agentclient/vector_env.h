@@ -41,6 +41,8 @@ struct Options {
   std::string token;     // The default is ENVSERVER_TOKEN, unless ENVSERVER_ADDRESS is another.
   std::optional<Tls> tls;
   bool restart_on_failure = false;
+  // With that, a new worker replays its environments, unless their server has been lost.
+  bool replay_on_restart = false;
   int max_restarts = 10;
   std::function<void(const EnvError&)> on_restart;
   // Hears of servers that go and come, of a session that falls back to gRPC, and once of each

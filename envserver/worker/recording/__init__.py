@@ -1,0 +1,1 @@
+"""A worker's side of recordings: keeping its journal, and replaying events."""
