@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from gymnasium import Space
 
@@ -143,6 +143,12 @@ class _MultiAgentProxy(Proxy):
             name = pb.AgentQuery.Method.Name(method).lower()
             raise NotImplementedError(f"the remote environment does not implement {name}")
         return found[0]
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a remote environment cannot be pickled. In place of SuperSuit's concat_vec_envs_v1, "
+            "use agentclient.make_parallel_vec, and its as_sb3() for Stable-Baselines3"
+        )
 
     def __enter__(self: M) -> M:
         return self

@@ -49,7 +49,7 @@ def make_vec(
     on_failure: OnFailure = "raise",
     max_restarts: int = DEFAULT_MAX_RESTARTS,
     copy: bool = True,
-    _mirrors_journals: bool = False,
+    _private: pb.Open | None = None,
 ) -> RemoteVectorEnv:
     """Open a vector of environments on one server or many. Its results are `SyncVectorEnv`'s.
 
@@ -86,7 +86,8 @@ def make_vec(
         None if servers is None else whole_count("servers", servers),
     )
     may_lose_a_server = on_failure == "replay" and not server_list.only
-    request.mirrors_journals = _mirrors_journals or may_lose_a_server
+    request.mirrors_journals = may_lose_a_server
+    request.MergeFrom(_private or pb.Open())
     fleet = (
         Fleet([ServedSession(server_list.only, request, server_list.options)])
         if server_list.only

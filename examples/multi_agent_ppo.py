@@ -1,43 +1,22 @@
-"""Three agents learn to spread out, with one shared policy: SB3's PPO, through SuperSuit.
+"""Three agents learn to spread out, with one shared policy: SB3's PPO in eight worlds at once.
 
 python examples/multi_agent_ppo.py [STEPS]
 """
 
 import sys
 
-import numpy as np
 from stable_baselines3 import PPO
-from supersuit.vector import MarkovVectorEnv
-from supersuit.vector.sb3_vector_wrapper import SB3VecEnvWrapper
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import VecMonitor
 
 import agentclient
 
-
-def mean_return(env, act, episodes=20):
-    """Of one agent."""
-    total = 0.0
-    for seed in range(episodes):
-        observations, _ = env.reset(seed=seed)
-        while env.agents:
-            actions = {agent: act(observations[agent]) for agent in env.agents}
-            observations, rewards, *_ = env.step(actions)
-            total += np.mean([*rewards.values()])
-    return total / episodes
-
-
 with (
     agentclient.launch("mpe2.simple_spread_v4:parallel_env") as server,
-    agentclient.make_parallel(server.address) as env,
+    agentclient.make_parallel_vec(server.address, 8, autoreset_mode="SameStep") as worlds,
 ):
-    # To SB3, each agent is one environment of a vector.
-    model = PPO(
-        "MlpPolicy",
-        SB3VecEnvWrapper(MarkovVectorEnv(env)),
-        n_steps=250,
-        batch_size=250,
-        gamma=0.95,
-        device="cpu",
-    )
-    print(f"mean return before: {mean_return(env, lambda seen: model.predict(seen)[0]):.1f}")
+    envs = VecMonitor(worlds.as_sb3())  # To SB3, each agent of each world is one environment.
+    model = PPO("MlpPolicy", envs, n_steps=50, batch_size=300, gamma=0.95, device="cpu")
+    print(f"mean return before: {evaluate_policy(model, envs, 72)[0]:.1f}")
     model.learn(int(sys.argv[1]) if len(sys.argv) > 1 else 200_000)
-    print(f"mean return after: {mean_return(env, lambda seen: model.predict(seen)[0]):.1f}")
+    print(f"mean return after: {evaluate_policy(model, envs, 72)[0]:.1f}")

@@ -85,6 +85,7 @@ def _plan(recording: pb.Recording, flags: argparse.Namespace) -> Plan:
     return Plan(
         offer,
         max_message=2**28,
+        autoreset=pb.Vector.DISABLED,  # As one of a vector, which PettingZoo's have been.
         session_first_env=recording.env_index,
         render_mode=recording.render_mode or None,
         timeout=timeout if 0 < timeout < 1e6 and not is_debugging else None,

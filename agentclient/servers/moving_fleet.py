@@ -146,6 +146,7 @@ class MovingFleet(Fleet):
             env=name,
             render_mode=self._request.render_mode,
             mirrors_journals=self._request.mirrors_journals,
+            interface=self._request.interface,
             vector=wish,
             env_kwargs=kwargs[wish.first_env :][: wish.num_envs] if len(kwargs) > 1 else kwargs,
         )

@@ -16,7 +16,7 @@ from envserver.wire.worker_sizes import divide_evenly
 
 _INTERFACES = {
     pb.GYMNASIUM: "a Gymnasium environment; open it with make or make_vec",
-    pb.PARALLEL: "a parallel PettingZoo environment; open it with make_parallel",
+    pb.PARALLEL: "a parallel PettingZoo environment; use make_parallel or make_parallel_vec",
     pb.AEC: "a PettingZoo environment with turns (AEC); open it with make_aec",
 }
 
@@ -38,7 +38,9 @@ def plan_session(host: Host, request: pb.Open) -> Plan:
     name = plan.offer.name
     environment = host.environments[name]
     is_vector = request.HasField("vector")
-    if request.interface != environment.interface or (is_vector and environment.interface):
+    if request.interface != environment.interface or (
+        is_vector and environment.interface == pb.AEC
+    ):
         raise invalid(f"{name} is {_INTERFACES[environment.interface]}")
     _check_kwargs(plan.offer, request)
     modes, mode = environment.render_modes, request.render_mode
@@ -51,6 +53,7 @@ def plan_session(host: Host, request: pb.Open) -> Plan:
         render_mode=mode or None,
         may_not_render=mode != request.render_mode,
         own_client=request.own_client,
+        mirrors_journals=request.mirrors_journals,
         timeout=None
         if host.debug or request.timeout_seconds == math.inf
         else request.timeout_seconds,
@@ -58,6 +61,9 @@ def plan_session(host: Host, request: pb.Open) -> Plan:
     if not is_vector:
         if plan.offer.native_vector:
             raise invalid(f"{name} is served as a native vector; open it with make_vec")
+        if request.multiplexed:  # Unless it is recycled, no successor needs its sources' digests.
+            restarts = plan.restarts if plan.max_memory else None
+            return dataclasses.replace(plan, spins=False, restarts=restarts)
         return plan
     vector = request.vector
     if vector.num_envs < 1 or vector.first_env + vector.num_envs >= 2**32:
@@ -115,7 +121,8 @@ def is_left_to_the_host(offer: Offer, vector: pb.Vector) -> bool:
 
 def plan_workers(host: Host, plan: Plan, sizes: list[int], request: pb.Open) -> list[Plan]:
     # More threads change the last bits of sums, so in a vector they must not follow its division.
-    threads = host.cpus if plan.kind is Kind.SINGLE and not user_chose_threads() else None
+    is_alone = plan.kind is Kind.SINGLE and not request.multiplexed
+    threads = host.cpus if is_alone and not user_chose_threads() else None
     checks = is_left_to_the_host(plan.offer, request.vector)
     kwargs = [{k: v.hex() for k, v in each.values.items()} for each in request.env_kwargs]
     plans, first = [], 0

@@ -23,6 +23,7 @@ from envserver.worker.errors import RefusedError
 from envserver.worker.groups.multi_agent import interface_of
 from envserver.worker.loading import presets
 from envserver.worker.loading.importing import adopt, find, find_callable, import_source, importing
+from envserver.worker.loading.parallel import AllAgents
 from envserver.worker.loading.sharing import is_shareable
 from envserver.worker.loading.simulators import is_simulator, make_simulator
 
@@ -57,6 +58,7 @@ class Loader:
         with importing(offer.spec):
             kwargs = self._kwargs(row) | ({"render_mode": render_mode} if render_mode else {})
             make, wrappers = self._factory(plan.first_env + row), self._wrappers()
+        env: Any
         if offer.preset == "retro":
             env = presets.make_retro(make, offer.spec, kwargs, offer.preset_options)
         elif offer.preset == "atari":
@@ -69,6 +71,8 @@ class Loader:
         self._check(env, offer.spec)
         for name, wrap in wrappers:
             self._check(env := wrap(env), name)
+        if plan.kind is Kind.VECTOR and interface_of(env) == pb.PARALLEL:
+            env = AllAgents(env)
         if plan.checks_sharing and not is_shareable(env):
             env.close()
             raise RefusedError(NOT_SHAREABLE)
@@ -136,13 +140,20 @@ class Loader:
         if isinstance(env, VectorEnv) and kind is VectorEnv and env.num_envs != plan.num_envs:
             raise RefusedError(f"{maker} made {env.num_envs} environments, not {plan.num_envs}")
         is_multi_agent = interface_of(env) != pb.GYMNASIUM
-        if isinstance(env, kind) or (is_multi_agent and plan.kind is Kind.SINGLE):
+        may_be_batched = interface_of(env) == pb.PARALLEL and not plan.original
+        if (
+            isinstance(env, kind)
+            or (is_multi_agent and plan.kind is Kind.SINGLE)
+            or (may_be_batched and plan.kind is Kind.VECTOR)
+        ):
             return
         hint = ""
         if isinstance(env, VectorEnv):
             hint = "; add --native-vector"
         elif is_multi_agent:
-            hint = "; open a PettingZoo environment with make_parallel or make_aec"
+            hint = (
+                "; open a PettingZoo environment with make_parallel, make_parallel_vec or make_aec"
+            )
         elif any(each.__module__.split(".")[0] == "gym" for each in type(env).__mro__):
             hint = (
                 "; it is built on the old gym, so derive it from gymnasium.Env, or wrap it in "
