@@ -1,7 +1,7 @@
 """Gymnasium environments that run in an envserver, and learners that train on them.
 
-The names here, `agentclient.sb3` and `agentclient.cluster` are public. The modules behind them
-are not.
+The names here, `agentclient.aio`, `agentclient.sb3` and `agentclient.cluster` are public. The
+modules behind them are not.
 """
 
 from __future__ import annotations
@@ -20,10 +20,12 @@ from agentclient.errors import (
     EnvTimeoutError,
     RefusedError,
     RemoteError,
+    ReplayError,
     RunError,
     ServerUnavailableError,
     SessionClosedError,
 )
+from agentclient.recording import Recording, RecordingError
 from agentclient.servers.launching import launch
 from agentclient.stepping.snapshots import Snapshot
 from agentclient.stepping.transitions import Transitions
@@ -37,18 +39,24 @@ __all__ = [
     "EnvError",
     "EnvRaisedError",
     "EnvTimeoutError",
+    "Evaluation",
     "OpaqueSpace",
+    "Recording",
+    "RecordingError",
     "RefusedError",
     "RemoteEnv",
     "RemoteError",
     "RemoteVectorEnv",
+    "ReplayError",
     "RunError",
     "ServerUnavailableError",
     "SessionClosedError",
     "Snapshot",
     "Tls",
     "Transitions",
+    "aio",
     "cluster",
+    "evaluate",
     "launch",
     "make",
     "make_vec",
@@ -65,26 +73,32 @@ _LAZY = {
     "Progress": "learn.training.progress",
     "load": "learn.inference.trained_policy",
     "TrainedPolicy": "learn.inference.trained_policy",
+    "evaluate": "evaluating.api",
+    "Evaluation": "evaluating.results",
+    "make_parallel_vec": "parallel_vector",
     "make_aec": "multi_agent",
     "make_parallel": "multi_agent",
 }
 
 if TYPE_CHECKING:
-    from agentclient import cluster
+    from agentclient import aio, cluster
     from agentclient.env import RemoteEnv, make
+    from agentclient.evaluating.api import evaluate
+    from agentclient.evaluating.results import Evaluation
     from agentclient.learn.inference.trained_policy import TrainedPolicy as TrainedPolicy
     from agentclient.learn.inference.trained_policy import load as load
     from agentclient.learn.training.api import train as train
     from agentclient.learn.training.progress import Progress as Progress
     from agentclient.multi_agent import make_aec as make_aec
     from agentclient.multi_agent import make_parallel as make_parallel
+    from agentclient.parallel_vector import make_parallel_vec as make_parallel_vec
     from agentclient.transport.connection import Tls
     from agentclient.vector import make_vec
 else:
 
     def __getattr__(name: str) -> Any:
-        if name == "cluster":
-            return importlib.import_module("agentclient.cluster")
+        if name in ("aio", "cluster"):
+            return importlib.import_module(f"agentclient.{name}")
         if name not in _LAZY:
             raise AttributeError(f"module 'agentclient' has no attribute {name!r}")
         return getattr(importlib.import_module(f"agentclient.{_LAZY[name]}"), name)

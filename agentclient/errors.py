@@ -207,3 +207,11 @@ def _error_from(failure: pb.Failure) -> RemoteError:
     }
     index = failure.env_index if failure.HasField("env_index") else None
     return kinds.get(failure.kind, EnvError)(message, index, printable(failure.traceback))
+
+
+def vector_reward_error(shape: tuple[int, ...]) -> RunError:
+    """Only a step can tell: a wrapper that adds them up leaves `reward_space` as it was."""
+    return RunError(
+        f"the environment returned a reward that is not one number, but of shape {shape}. Add a "
+        "--wrapper that makes it one, such as mo_gymnasium.wrappers:LinearReward"
+    )

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import sys
 from pathlib import Path
 
 from agentclient.cli.flags import add_target_flags, add_worker_flags, request_from
 from agentclient.errors import RunError
-from agentclient.learn.collecting.infos import InfoReader
-from agentclient.learn.inference.evaluation import Env, EvaluatedEnv, describe_evaluation, evaluate
-from agentclient.learn.inference.trained_policy import read_policy
+from agentclient.evaluating.evaluator import Evaluator
+from agentclient.evaluating.ledger import Ledger
+from agentclient.evaluating.observers import Camera, Observer
+from agentclient.infos import InfoReader
+from agentclient.learn.inference.evaluation import describe_evaluation, summarize
+from agentclient.learn.inference.trained_policy import TrainedPolicy, read_policy
 from agentclient.learn.runs import directory
 from agentclient.learn.runs.comparison import draw_comparison, draw_run
 from agentclient.learn.runs.resuming import run_config
@@ -37,6 +42,8 @@ def eval(parser: Parser, arguments: list[str]) -> None:
         metavar="N",
         help="how many to play (default: %(default)s)",
     )
+    add("--num-envs", type=whole_number(1), default=1, metavar="N", help="play so many at once")
+    add("--table", type=Path, metavar="FILE", help="save each episode's results as CSV")
     add("--seed", type=whole_number(0, 2**62), default=0, metavar="N", help="of the first episode")
     add(
         "--deterministic",
@@ -55,6 +62,8 @@ def eval(parser: Parser, arguments: list[str]) -> None:
     add_target_flags(parser)
     add_worker_flags(parser)
     flags = parser.parse_args(arguments)
+    if flags.video and flags.video.suffix.lower() not in (".mp4", ".gif"):
+        raise RunError(f"--video takes a file that ends in .mp4 or .gif, not {flags.video}")
     config = run_config(flags.run_dir, directory.find_checkpoint(flags.run_dir))
     policy = read_policy(flags.run_dir, flags.best)
     settings = validate(Settings, config.settings, str(config.path))
@@ -67,29 +76,36 @@ def eval(parser: Parser, arguments: list[str]) -> None:
     import torch  # Only after `agentclient.learn`, which says how to install it.
 
     torch.set_num_threads(1)
-    with find_target(request_from(flags), config) as target:
+    with find_target(request_from(flags), config) as target, contextlib.ExitStack() as stack:
         if mismatch := config.mismatch(target.environment):
             print(f"Note: {mismatch}")
-        env: Env = EvaluatedEnv(target, "rgb_array" if flags.video else None)
+        count = min(flags.num_envs, flags.episodes)
+        evaluator = Evaluator(target, count, "rgb_array" if flags.video else None)
+        stack.callback(evaluator.close)
+        observers: list[Observer] = []
+        if flags.record:
+            from agentclient.learn.inference.datasets import Dataset  # It needs an extra.
+
+            vector = evaluator.vector()
+            spaces = vector.single_observation_space, vector.single_action_space
+            observers.append(dataset := Dataset(*spaces, flags.record))
+        if flags.video:
+            fps = evaluator.vector().metadata.get("render_fps")
+            observers.append(camera := Camera({flags.seed: flags.video}.get, False, fps))
+            stack.callback(camera.close)
+        seeds = range(flags.seed, flags.seed + flags.episodes)
+        ledger = Ledger(seeds, InfoReader(log_info), shows_bar=sys.stderr.isatty())
         try:
-            if flags.record:
-                from agentclient.learn.inference.datasets import Dataset  # It needs an extra.
-
-                env = dataset = Dataset(env, flags.record)
-            if flags.video:
-                from agentclient.learn.inference.videos import Video  # So does this.
-
-                env = Video(env, flags.video)
-            reader = InfoReader(log_info)
-            result = evaluate(env, policy, flags.episodes, flags.seed, deterministic, reader)
-        finally:
-            env.close()
-    print(describe_evaluation(result))
+            evaluator.play(TrainedPolicy(policy), ledger, deterministic, observers=observers)
+        finally:  # After Ctrl-C too.
+            if len((result := ledger.close()).seeds):
+                print(describe_evaluation(summarize(result)))
+                if flags.table:
+                    result.save(flags.table)
     if flags.video:
         print(f"Video: {flags.video}")
     if flags.record:
-        failed_seeds = [each["seed"] for each in result.get("failed", ())]
-        dataset.save(target.registered_id, settings.algo, failed_seeds)
+        dataset.save(target.registered_id, settings.algo, result.seeds.tolist())
         print(f"Dataset: {dataset.path}")
 
 

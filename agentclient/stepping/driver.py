@@ -263,8 +263,11 @@ class Driver(OneCallAtATime):
                     name, {e: by_env[e] for e in self._steps.have_obeyed()}
                 )
 
-    def render(self) -> list[Any]:
-        return self._ask(self.all_envs, lambda *_: pb.Command(render=pb.Render()), True)()
+    def render(self, envs: Sequence[int] | None = None) -> list[Any]:
+        def command(rows: list[int], positions: Sequence[int]) -> pb.Command:
+            return pb.Command(render=pb.Render(rows=rows))
+
+        return self._ask(envs or self.all_envs, command, True)()
 
     @call
     def snapshot(self, client_state: Any = None) -> snapshots.Snapshot:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import signal
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from agentclient.errors import (
@@ -54,6 +54,7 @@ class Recovery:
         # What set_attr set, such as a curriculum: packed, by environment and name, oldest first.
         self._attributes: dict[tuple[int, str], bytes] = {}
         self.failures: dict[int, int] = {}  # Each one's failures since it ended an episode.
+        self.on_error: Callable[[EnvError], object] | None = None  # Told in place of the log.
         self._fleet = fleet
         self._results = results
         self._max_restarts, self._replays = restarts
@@ -82,9 +83,7 @@ class Recovery:
             worker.death = None
             try:
                 if isinstance(error, EnvError):
-                    log.warning(
-                        "%s; restarting its worker", one_line(cause), extra={"error": error}
-                    )
+                    (self.on_error or _log_restart)(error)
                     self._fleet.session_of(worker).restart(worker)
                 if self._replays:
                     self._replay(worker, cause, hopeless, has_moved)
@@ -225,3 +224,7 @@ class Recovery:
 def _suspects(worker: Worker, error: RemoteError) -> Sequence[int]:
     index = error.env_index if isinstance(error, EnvError) else None
     return [index] if index is not None and index in worker.envs else worker.envs
+
+
+def _log_restart(error: EnvError) -> None:
+    log.warning("%s; restarting its worker", one_line(error.cause), extra={"error": error})

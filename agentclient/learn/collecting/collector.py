@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from gymnasium.vector import AutoresetMode
 
-from agentclient.learn.collecting.episodes import Episode, Tally, vector_reward_error
+from agentclient.errors import vector_reward_error
+from agentclient.infos import InfoReader, info_of
+from agentclient.learn.collecting.episodes import Episode, Tally
 from agentclient.learn.collecting.in_workers import note_rollout, roll_out
-from agentclient.learn.collecting.infos import InfoReader, info_of
 from agentclient.learn.collecting.masks import VectorMasks, suggest_masks
 from agentclient.learn.collecting.rollout import Indices, Received, Record, Rollout, Sent
 from agentclient.learn.collecting.stopping import Stop

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agentclient.errors import RunError
-from agentclient.learn.collecting.infos import InfoReader, InfoValues
+from agentclient.infos import InfoReader, InfoValues
 
 WINDOW = 100  # Episodes in a running mean.
 
@@ -42,11 +41,3 @@ class Tally:
         """Those that have been completed since the last call."""
         completed, self._completed = self._completed, []
         return completed
-
-
-def vector_reward_error(shape: tuple[int, ...]) -> RunError:
-    """Only a step can tell: a wrapper that adds them up leaves `reward_space` as it was."""
-    return RunError(
-        f"the environment returned a reward that is not one number, but of shape {shape}. Add a "
-        "--wrapper that makes it one, such as mo_gymnasium.wrappers:LinearReward"
-    )

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from agentclient.errors import RefusedError, RunError, TooLargeError
-from agentclient.learn.collecting.episodes import Tally, vector_reward_error
+from agentclient.errors import RefusedError, RunError, TooLargeError, vector_reward_error
+from agentclient.learn.collecting.episodes import Tally
 from agentclient.learn.collecting.rollout import Received, Record, Sent
 from agentclient.learn.collecting.stopping import Stop
 from agentclient.learn.networks.policy import Policy
@@ -17,17 +17,13 @@ from envserver.policy.observations import Arrays, to_arrays
 from envserver.policy.spaces import Input
 
 
-def roll_out(
-    envs: Any, policy: Policy, count: int, seed: int | None, stop: Stop, observations: str = "all"
-) -> Transitions | None:
-    """None if the workers cannot run this policy. Without a seed, it acts deterministically."""
+def roll_out(envs: Any, policy: Policy, count: int, seed: int, stop: Stop) -> Transitions | None:
+    """None if the workers cannot run this policy."""
     if not (hasattr(type(envs), "rollout") and (network := policy.network())):
         return None
     try:
         with stop.at_any_moment():
-            steps: Transitions = envs.rollout(
-                network, count, seed=seed, deterministic=seed is None, observations=observations
-            )
+            steps: Transitions = envs.rollout(network, count, seed=seed)
     except TooLargeError:
         return None
     except RefusedError as error:

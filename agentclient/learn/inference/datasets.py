@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 import shutil
 import warnings
-from collections.abc import Collection
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from agentclient.errors import RunError
+from envserver.wire.frames.codecs import Transition
 from envserver.wire.frames.tree import Tree
 
 try:
@@ -20,40 +20,40 @@ try:
 except ImportError as error:
     raise RunError(f"--record needs {error.name}. Run: pip install 'envserver[record]'") from None
 
-Env = gymnasium.Env[Any, Any]
+Space = gymnasium.Space[Any]
 
 
-class Dataset(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Gathers episodes, for `save` to store."""
+class Dataset:
+    """Observes an evaluation's episodes, for `save` to store."""
 
-    def __init__(self, env: Env, dataset_id: str) -> None:
-        super().__init__(env)
-        _check_storable(env)
+    def __init__(self, observation_space: Space, action_space: Space, dataset_id: str) -> None:
+        self.observation_space, self.action_space = observation_space, action_space
+        _check_storable(observation_space, action_space)
         if not re.fullmatch(r"([\w-]{2,}/)*[\w-]+-v\d+", dataset_id):
             raise RunError(f"a dataset id looks like cartpole/expert-v0, unlike {dataset_id!r}")
         self.path = minari.storage.get_dataset_path(dataset_id)
         if self.path.exists():
             raise RunError(f"the dataset {dataset_id} exists already, in {self.path}")
         self._id = dataset_id
-        self._episodes: list[tuple[int | None, list[Any], list[tuple[Any, ...]]]] = []
+        self._episodes: dict[int, tuple[list[Any], list[tuple[Any, ...]]]] = {}
 
-    def reset(self, **options: Any) -> Any:
-        observation, info = super().reset(**options)
-        self._episodes.append((options.get("seed"), [observation], []))
-        return observation, info
+    def begin(self, seed: int, observation: Any, render: object) -> None:
+        self._episodes[seed] = [observation], []
 
-    def step(self, action: Any) -> Any:
-        observation, reward, terminated, truncated, info = super().step(action)
-        _, observations, steps = self._episodes[-1]
-        observations.append(observation)
-        steps.append((action, np.asarray(reward, float).item(), bool(terminated), bool(truncated)))
-        return observation, reward, terminated, truncated, info
+    def step(self, seed: int, action: Any, transition: Transition, render: object) -> None:
+        observations, steps = self._episodes[seed]
+        observations.append(transition[0])
+        steps.append((action, *transition[1:4]))
 
-    def save(self, env_id: str | None, algorithm: str, failed_seeds: Collection[int] = ()) -> None:
+    def end(self, seed: int, last_info: dict[str, Any] | None) -> None:
+        """`save` is told which were finished."""
+
+    def save(self, env_id: str | None, algorithm: str, seeds: list[int]) -> None:
         """With `env_id`, Minari can make the environment again."""
         tree = Tree(self.observation_space)
         buffers = []
-        for seed, observations, steps in (e for e in self._episodes if e[0] not in failed_seeds):
+        for seed in seeds:
+            observations, steps = self._episodes[seed]
             actions, rewards, terminations, truncations = map(np.array, zip(*steps, strict=True))
             truncations[-1] |= not terminations[-1]  # The evaluation's own limit ended it.
             stacked = (np.array([leaf.pick(each) for each in observations]) for leaf in tree.leaves)
@@ -67,7 +67,7 @@ class Dataset(gymnasium.Wrapper[Any, Any, Any, Any]):
             )
             buffers.append(buffer)
         # Given an id, Minari would make the environment, and its simulator may not be here.
-        described: Env = gymnasium.Env()
+        described: gymnasium.Env[Any, Any] = gymnasium.Env()
         described.observation_space, described.action_space = tree.space, self.action_space
         described.spec = gymnasium.spec(env_id) if env_id else None
         if self.path.exists():
@@ -84,9 +84,9 @@ class Dataset(gymnasium.Wrapper[Any, Any, Any, Any]):
             raise
 
 
-def _check_storable(env: Env) -> None:
+def _check_storable(*spaces: Space) -> None:
     """Before the evaluation, whose episodes would be lost."""
-    for space in (env.observation_space, env.action_space):
+    for space in spaces:
         try:
             minari.serialization.serialize_space(space)
         except (NotImplementedError, TypeError, ValueError):

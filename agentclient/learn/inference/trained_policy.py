@@ -115,6 +115,16 @@ class TrainedPolicy:
             "give that method to a drop-in's `rollout`"
         )
 
+    @property
+    def _runs_in_workers(self) -> bool:
+        """This and the next are for `evaluate`."""
+        return not self._policy.images
+
+    def _actor(self, vector: Any, deterministic: bool) -> Any:
+        from agentclient.learn.inference.acting import VectorActor  # It imports this module.
+
+        return VectorActor(self._policy, vector, deterministic)
+
     def _masks(self, leaves: list[NDArray[Any]], given: Any) -> Flags | None:
         architecture, count = self._policy.architecture, len(leaves[0])
         if given is None:

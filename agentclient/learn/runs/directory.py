@@ -22,9 +22,9 @@ from typing import Any
 import torch
 
 from agentclient.errors import RunError
+from agentclient.infos import info_means, mean_of
 from agentclient.learn.algorithms.learner import Learner
 from agentclient.learn.collecting.episodes import WINDOW, Episode
-from agentclient.learn.collecting.infos import info_means, mean_of
 from agentclient.learn.networks.policy import Policy
 from agentclient.learn.runs import tables
 from agentclient.learn.runs.storage import (

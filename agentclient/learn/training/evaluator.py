@@ -5,38 +5,31 @@ from __future__ import annotations
 
 from typing import Any
 
-from agentclient.errors import RemoteError
-from agentclient.learn.collecting.infos import InfoReader
+from agentclient.evaluating.evaluator import Evaluator
+from agentclient.evaluating.ledger import Ledger
+from agentclient.infos import InfoReader
 from agentclient.learn.collecting.stopping import Stop
-from agentclient.learn.inference.evaluation import EvaluatedEnv, evaluate
+from agentclient.learn.inference.evaluation import summarize
+from agentclient.learn.inference.trained_policy import TrainedPolicy
 from agentclient.learn.networks.policy import Policy
 from agentclient.learn.settings import Settings
 from agentclient.target import Target
 from agentclient.vector_env import OnFailure
 
 
-class Evaluator:
+class RunEvaluator(Evaluator):
     """All its evaluations play the same seeds, so that their scores can be compared."""
 
     def __init__(self, target: Target, settings: Settings, seed: int) -> None:
-        self._target = target
-        self._settings = settings
-        self._seed = seed
+        super().__init__(target, num_envs=1)
+        self._seeds = range(seed, seed + settings.eval_episodes)
+        self._deterministic = settings.eval_deterministic
         self.info_reader = InfoReader(settings.log_info)  # Training shares it, to warn only once.
-        # If the server has no room for a second session, the user hears of it before training.
-        self._env = EvaluatedEnv(target) if settings.eval_every else None
+        if settings.eval_every:  # If the server has no room for it, the user hears of that now.
+            self.open()
 
     def evaluate(self, policy: Policy, stop: Stop, on_failure: OnFailure) -> dict[str, Any]:
-        self._env = env = self._env or EvaluatedEnv(self._target)
-        episodes, deterministic = self._settings.eval_episodes, self._settings.eval_deterministic
-        try:
-            return evaluate(
-                env, policy, episodes, self._seed, deterministic, self.info_reader, stop, on_failure
-            )
-        except RemoteError:
-            self.close()  # The next one starts afresh.
-            raise
-
-    def close(self) -> None:
-        if self._env:
-            self._env.close()
+        ledger = Ledger(self._seeds, self.info_reader, False, may_fail=on_failure != "raise")
+        with stop.at_any_moment():
+            self.play(TrainedPolicy(policy), ledger, self._deterministic)
+        return summarize(ledger.close())

@@ -21,7 +21,7 @@ from agentclient.learn.runs.curves import EventWriter, draw_curve
 from agentclient.learn.runs.failures import Failures
 from agentclient.learn.runs.storage import FORMAT, Stored, read_stored, restore_checkpoint
 from agentclient.learn.settings import Settings, resolve
-from agentclient.learn.training.evaluator import Evaluator
+from agentclient.learn.training.evaluator import RunEvaluator
 from agentclient.learn.training.interrupts import Interrupts
 from agentclient.learn.training.loop import Callback, TrainingLoop, env_seed, make_learner
 from agentclient.learn.training.progress import Display
@@ -63,9 +63,11 @@ def run_training(
         stack.enter_context(torch_threads(settings.threads))
         stack.enter_context(threadpoolctl.threadpool_limits(settings.threads, "blas"))  # NumPy's.
         envs = stack.enter_context(
-            target.open_vector(settings.num_envs, on_failure=on_failure, _mirrors_journals=True)
+            target.open_vector(
+                settings.num_envs, on_failure=on_failure, _private=pb.Open(mirrors_journals=True)
+            )
         )
-        evaluator = Evaluator(target, settings, env_seed(settings.seed, 0))
+        evaluator = RunEvaluator(target, settings, env_seed(settings.seed, 0))
         stack.callback(evaluator.close)
         learner = make_learner(settings, envs.single_observation_space, envs.single_action_space)
         name = one_line(target.environment.name)

@@ -29,7 +29,7 @@ from agentclient.learn.runs.directory import Run
 from agentclient.learn.runs.storage import Counters
 from agentclient.learn.settings import Settings
 from agentclient.learn.training.boundaries import Boundary, replay_episodes, take_up
-from agentclient.learn.training.evaluator import Evaluator
+from agentclient.learn.training.evaluator import RunEvaluator
 from agentclient.learn.training.interrupts import Interrupts
 from agentclient.learn.training.progress import Display, Progress, offer_policy
 from agentclient.vector_env import OnFailure
@@ -82,7 +82,7 @@ class TrainingLoop:
     learner: Learner
     run: Run
     counters: Counters
-    evaluator: Evaluator
+    evaluator: RunEvaluator
     events: EventWriter
     interrupts: Interrupts
     on_failure: OnFailure

@@ -12,7 +12,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from agentclient.learn.collecting.infos import describe_means
+from agentclient.infos import describe_means
 from agentclient.learn.inference.trained_policy import TrainedPolicy
 
 _LINE_SECONDS = 5.0

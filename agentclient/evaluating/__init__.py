@@ -1,0 +1,1 @@
+"""Seeded evaluation of any policy. It needs no torch."""
