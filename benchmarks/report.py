@@ -28,6 +28,7 @@ NAMES = [
         "snapshots",
     ),
     *("learners", "pixel_learners", "rollouts", "waiting", "watching", "servers"),
+    "asyncio_sessions",
 ]
 WITH_PEERS = ("peers", "foreign", "drop_ins", "rollouts")
 PAGES = [DOCS / "performance.md", DOCS / "scaling.md", ROOT / "README.md"]

@@ -43,6 +43,11 @@ def test_a_server_at_the_floor_serves_a_client_at_the_newest(transport):
                 )
 
 
+def test_asyncio_works_with_both_ends_at_the_floor():
+    shown = output_of(run(FLOOR / "python", ROOT / "examples/text_agent.py", 1))
+    assert shown.endswith("Right.\n")
+
+
 def test_a_client_at_the_floor_steps_without_torch(server, transport):
     program = f"""
 import agentclient, importlib.util

@@ -39,6 +39,14 @@ def launch(
     python: PathLike | None = None,
     debug: bool = False,
     policies: Mapping[str, Maker] | None = None,
+    max_sessions: int | None = None,
+    max_envs: int | None = None,
+    max_workers: int | None = None,
+    max_snapshots: int | None = None,
+    max_watchers: int | None = None,
+    max_message_mb: int | None = None,
+    max_worker_memory_mb: int | None = None,
+    cpus: int | None = None,
 ) -> LaunchedServer:
     """Start a server on a free loopback port, and wait until it is ready.
 
@@ -53,12 +61,24 @@ def launch(
         preset, preset_options, isolate, native_vector, python, debug: As the server's flags.
         allow_kwargs: The arguments that `make` may pass, as with `--allow-kwarg`.
         policies: For `rollout`, by name. Each is what `--policy` takes, or that function itself.
+        max_sessions, max_envs, max_workers, max_snapshots: The server's limits, as its flags.
+        max_watchers, max_message_mb, max_worker_memory_mb, cpus: Likewise.
     """
     if not (env := env_or_program(env, exec)):
         raise RefusedError("launch needs an environment, or a program as exec")
     source = make_source(env, env_kwargs, wrappers, preset, preset_options, isolate, native_vector)
     flags = [*(f"--allow-kwarg={name}" for name in allow_kwargs), *worker_flags(python, debug)]
     flags += [f"--policy={name}={name_of(each)}" for name, each in (policies or {}).items()]
+    flags += _limit_flags(
+        max_sessions=max_sessions,
+        max_envs=max_envs,
+        max_workers=max_workers,
+        max_snapshots=max_snapshots,
+        max_watchers=max_watchers,
+        max_message_mb=max_message_mb,
+        max_worker_memory_mb=max_worker_memory_mb,
+        cpus=cpus,
+    )
     program = pack_program([env], wrappers, env_kwargs, bool(python), policies)
     return LaunchedServer(source, flags, program)
 
@@ -107,6 +127,14 @@ def require_literals(arguments: Mapping[str, Any] | None) -> None:
 
 def worker_flags(python: PathLike | None, debug: bool) -> list[str]:
     return ([f"--python={os.fspath(python)}"] if python else []) + ["--debug"] * debug
+
+
+def _limit_flags(**limits: int | None) -> list[str]:
+    given = {name: limit for name, limit in limits.items() if limit is not None}
+    for name, limit in given.items():
+        if isinstance(limit, bool) or not hasattr(limit, "__index__") or limit < 1:
+            raise RefusedError(f"{name} is a whole number of at least 1, not {limit!r}")
+    return [f"--{name.replace('_', '-')}={limit}" for name, limit in given.items()]
 
 
 def source_flags(source: pb.Source) -> list[str]:

@@ -80,10 +80,10 @@ class Connection:
         self._tls = tls
         self._threads = GrpcThreads()
         _require_spare_descriptors()
+        token = token_for(address, token)
         try:
             is_direct = is_loopback(address) or address in direct_addresses
             options = [*_OPTIONS, ("grpc.enable_http_proxy", int(not is_direct))]
-            token = default_token(address) if token is None else check_token(token, "the token")
             credentials = tls and grpc.ssl_channel_credentials(*_read_pems(tls))
         except ValueError as error:
             raise RefusedError(str(error)) from None
@@ -171,7 +171,7 @@ class Connection:
             *(codes.INVALID_ARGUMENT, codes.NOT_FOUND),
             *(codes.RESOURCE_EXHAUSTED, codes.FAILED_PRECONDITION),
         ):
-            return RefusedError(f"{server} refused: {details}")
+            return self.refusal(details)
         if connected:
             return ServerUnavailableError(f"lost {server}: it stopped or was cut off ({details})")
         if code == codes.UNIMPLEMENTED:
@@ -179,6 +179,9 @@ class Connection:
         if code == codes.DEADLINE_EXCEEDED:
             return ServerUnavailableError(f"{server} does not answer")
         return self._explain_no_connection(details)
+
+    def refusal(self, details: str) -> RemoteError:
+        return RefusedError(f"the server at {self.address} refused: {one_line(details, 2000)}")
 
     def _explain_no_connection(self, details: str) -> RemoteError:
         reason = details.rpartition("last error: ")[2].removeprefix("UNKNOWN: ")
@@ -201,6 +204,13 @@ class Connection:
                 else ". If the server uses TLS, give tls= or --tls-ca"
             )
         return ServerUnavailableError(f"cannot connect to {self.address} ({reason}){hint}")
+
+
+def token_for(address: str, given: str | None) -> str | None:
+    try:
+        return default_token(address) if given is None else check_token(given, "the token")
+    except ValueError as error:
+        raise RefusedError(str(error)) from None
 
 
 def _require_spare_descriptors() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import errno
 import functools
 import importlib.metadata
@@ -19,8 +20,10 @@ from agentclient.errors import (
     SessionClosedError,
 )
 from agentclient.transport.connection import Connection, Tls
+from agentclient.transport.grpc_stream import GrpcStream
 from agentclient.transport.links import SessionLink, SharedLink
 from agentclient.transport.relayed_link import RelayedLink
+from agentclient.transport.request_stream import RequestStream
 from agentclient.transport.session import STOP_SECONDS, Session, check_timeout
 from agentclient.transport.stream import Stream
 from agentclient.transport.tcp import redeem_step_ticket
@@ -42,6 +45,18 @@ _FALLBACK_SECONDS = 0.8
 
 log = logging.getLogger("agentclient")
 
+_is_evaluation = contextvars.ContextVar("is_evaluation", default=False)
+
+
+@contextlib.contextmanager
+def opening_for_evaluation() -> Iterator[None]:
+    """Servers list the sessions that are opened in this block as evaluations."""
+    token = _is_evaluation.set(True)
+    try:
+        yield
+    finally:
+        _is_evaluation.reset(token)
+
 
 @dataclass(frozen=True)
 class ConnectOptions:
@@ -60,21 +75,30 @@ class ConnectOptions:
         if _inherited:
             raise SessionClosedError(_FORKED)
 
+    @property
+    def seconds(self) -> float:
+        return self.timeout or math.inf
+
+    def start_stream(
+        self, address: str, on_failure: contextlib.ExitStack
+    ) -> tuple[RequestStream, pb.Server]:
+        """One for a new session, with what its server says of itself."""
+        connection = Connection(address, self.token, self.tls)
+        on_failure.callback(connection.close)
+        # This also tells a server that is absent from one that is slow.
+        server = connection.describe(self.seconds)
+        require_same_release(address, server)
+        return GrpcStream(connection), server
+
 
 class ServedSession(Session):
     def __init__(self, address: str, request: pb.Open, options: ConnectOptions) -> None:
         self.options = options
         self._last_transport = ""
-        request.timeout_seconds = options.timeout or 0
+        request.timeout_seconds, request.is_evaluation = options.timeout or 0, _is_evaluation.get()
         with _explaining_failure(), contextlib.ExitStack() as on_failure:
-            self._connection = Connection(address, options.token, options.tls)
-            on_failure.callback(self._connection.close)
-            # This also tells a server that is absent from one that is slow.
-            server = self._connection.describe(timeout := options.timeout or math.inf)
-            _require_same_release(address, server)
-            self._stream = Stream(
-                self._connection, timeout := math.inf if server.debug else timeout
-            )
+            grpc, server = options.start_stream(address, on_failure)
+            self._stream = Stream(grpc, timeout := math.inf if server.debug else options.seconds)
             on_failure.callback(self._stream.finish, 0)
             super().__init__(address, self._stream, timeout, CLIENT_PLAIN)
             self._open(request, self._connect)
@@ -98,7 +122,7 @@ class ServedSession(Session):
         if transport == "tcp" or (transport == "auto" and opened.HasField("step_ticket")):
             patience = STOP_SECONDS if transport == "tcp" else _FALLBACK_SECONDS
             try:
-                host, tls = host_of(self.address), self._connection.tls_context()
+                host, tls = host_of(self.address), self._stream.grpc.connection.tls_context()
                 connection = redeem_step_ticket(opened.step_ticket, host, tls, patience)
                 self._stream.move_to(StepSocket(connection, relayed.packets, len(sizes)))
             except OSError as error:
@@ -119,7 +143,7 @@ class ServedSession(Session):
     def release_snapshot(self, key: bytes) -> None:
         with ignoring(RemoteError, ValueError):  # The second, from a closed channel.
             if not self.ended:
-                self._connection.release_snapshot(key)
+                self._stream.grpc.release_snapshot(key)
 
     def _end(self, why: str, patience: float) -> None:
         self._last_transport = self.transport
@@ -133,7 +157,7 @@ class ServedSession(Session):
         super()._disown()
 
 
-def _require_same_release(address: str, server: pb.Server) -> None:
+def require_same_release(address: str, server: pb.Server) -> None:
     if server.private_version != PRIVATE_VERSION:
         raise RefusedError(
             f"the server at {address} is of another release than this client: it has envserver "

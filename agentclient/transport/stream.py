@@ -8,9 +8,7 @@ import math
 from collections.abc import Callable
 from time import monotonic
 
-from agentclient.transport.connection import Connection
-from agentclient.transport.grpc_stream import GrpcStream
-from envserver.link.waiting import read_any
+from agentclient.transport.request_stream import RequestStream
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.sockets.packets import Packet, Packets, in_pieces
@@ -25,11 +23,11 @@ log = logging.getLogger("agentclient")
 
 
 class Stream:
-    def __init__(self, connection: Connection, timeout: float) -> None:
-        self.grpc = GrpcStream(connection)
+    def __init__(self, grpc: RequestStream, timeout: float) -> None:
+        self.grpc = grpc
         self.packets: Packets | None = None  # For a session that the server relays.
         self.socket: StepSocket | None = None
-        self._address, self._timeout = connection.address, timeout
+        self._address, self._timeout = grpc.connection.address, timeout
         self._replies: collections.deque[pb.Reply] = collections.deque()
         self._resent_deadline = 0.0
 
@@ -63,8 +61,7 @@ class Stream:
             if is_done() or has_failed or is_over:
                 return
             if (now := monotonic()) < deadline:
-                sources = (self.socket, grpc.waker) if self.socket else (grpc.waker,)
-                read_any(sources, min(deadline, until))
+                grpc.wait(self.socket, min(deadline, until))
                 is_over = now >= until
             elif self._resent_deadline > deadline:
                 is_overdue, deadline = False, self._resent_deadline

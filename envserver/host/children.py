@@ -13,9 +13,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 
 from envserver.host.families import WAITING, end_families
 from envserver.host.forks import closed_in_forks
+from envserver.host.waits import waits
 from envserver.link.kernel import kernel
 from envserver.link.kernel.job_control import OWN_PROCESS_GROUP
 from envserver.signals import ignoring
@@ -32,7 +34,7 @@ class Child:
         self.mark = mark
         self.on_exit = on_exit
         self.exit_code: int | None = None  # Negative for a signal.
-        self.ended = threading.Event()  # So has its whole family.
+        self.ended: Future[None] = Future()  # So has its whole family.
 
     def kill(self, number: int = signal.SIGKILL) -> None:
         if self.exit_code is None:
@@ -52,8 +54,8 @@ class Children(abc.ABC):
         self._strangers: tuple[float, set[int]] = (0.0, set())  # Since when, and their pids.
         self._lock = threading.Lock()
         self._living: dict[int, Child] = {}
-        self._starts_under_way = 0
-        self._early_exits: dict[int, int] = {}  # Perhaps of a child whose start is under way.
+        # By the mark of each start under way: the exits since it began, perhaps with its own.
+        self._early_exits: dict[str, dict[int, int]] = {}
         python, *arguments = python_running("envserver.host.reaper", sys.executable)
         self._reaper = subprocess.Popen(
             [python, "-I", "-S", *arguments, self._mark],
@@ -76,21 +78,20 @@ class Children(abc.ABC):
         """`spawn` is given the child's mark, and returns its pid."""
         with self._lock:
             mark = self._spare_marks.pop() if self._spare_marks else next(self._new_marks)
-            self._starts_under_way += 1
+            early_exits = self._early_exits[mark] = {}
         exits = {}
         try:
             child = Child(spawn(mark), mark, on_exit)
             self._tell_reaper(f"+{child.pid}")
             with self._lock:
-                if child.pid in self._early_exits:
-                    exits[child] = self._early_exits[child.pid]
+                if child.pid in early_exits:
+                    exits[child] = early_exits[child.pid]
                 else:
                     self._living[child.pid] = child
         finally:
             with self._lock:
-                self._starts_under_way -= 1
-                if not self._starts_under_way:
-                    self._early_exits.clear()
+                if self._early_exits.get(mark) is early_exits:  # Or it has a new owner already.
+                    del self._early_exits[mark]
         self._report(exits)
         return child
 
@@ -109,7 +110,7 @@ class Children(abc.ABC):
             self._spare_marks += marks
         for child in exits:
             self._tell_reaper(f"-{child.pid}")
-            child.ended.set()
+            child.ended.set_result(None)
 
     def _tell_reaper(self, line: str) -> None:
         # Without a reaper the host still works, and still ends its workers unless it is killed.
@@ -132,7 +133,7 @@ class WaitedChildren(Children):
         threading.Thread(target=self._await_exits, daemon=True).start()
 
     def wait(self, child: Child, seconds: float) -> bool:
-        return child.ended.wait(seconds)
+        return waits.get().until_done(child.ended, seconds)
 
     def _await_exits(self) -> None:
         while True:
@@ -143,8 +144,8 @@ class WaitedChildren(Children):
                     codes[found[0]] = os.waitstatus_to_exitcode(found[1])
             with self._lock:
                 exits = {self._living.pop(pid): codes[pid] for pid in codes.keys() & self._living}
-                if self._starts_under_way:
-                    self._early_exits |= codes
+                for early_exits in self._early_exits.values():
+                    early_exits |= codes
             self._report(exits)
             if not codes:  # There are no children, as even the reaper has gone.
                 time.sleep(0.05)

@@ -36,10 +36,10 @@ class PolledChildren(Children):
     def wait(self, child: Child, seconds: float) -> bool:
         deadline, pause = time.monotonic() + seconds, 0.001
         self.poll()
-        while not child.ended.is_set() and time.monotonic() < deadline:
+        while not child.ended.done() and time.monotonic() < deadline:
             time.sleep(pause := min(1.2 * pause, 0.02))
             self.poll()
-        return child.ended.is_set()
+        return child.ended.done()
 
     def poll(self) -> None:
         codes = {pid: code for pid in self._living if (code := self._exit_code(pid)) is not None}

@@ -9,11 +9,13 @@ from collections.abc import Callable, Sequence
 from time import monotonic, monotonic_ns
 
 from envserver.host.children import Child, Children
+from envserver.host.waits import waits
 from envserver.link.block import CLOSED, DRAWING, FINISHING, ROW, VIEW_ASKED
 from envserver.link.ends import HostLink
 from envserver.link.inheritance import WHERE_SIGNAL
 from envserver.link.mailbox import fence
 from envserver.link.turns import ANY, COMMAND, Answer, for_one
+from envserver.recordings.excerpts import add_recording
 from envserver.signals import ignoring
 from envserver.text.escaping import innermost_place
 from envserver.wire import envserver_pb2 as pb
@@ -127,7 +129,9 @@ class WorkerProcess:
         if self.words[DRAWING]:  # Read first: the signal that asks for its stack can end a hang.
             when = " while it was rendering for a watcher"
             self.lost_drawing |= code is None
-        stack = self._where() if code is None else ""
+        if code is None:
+            self.child.kill(WHERE_SIGNAL)
+        stack = self._stack(is_hanging=code is None)
         if self._overran:
             code, timeout = None, self._overran
         self.kill()
@@ -135,20 +139,25 @@ class WorkerProcess:
             what = f"timed out{when}: no answer in {timeout:g} s, so its worker was ended"
             return failure(pb.Failure.TIMED_OUT, what + innermost_place(stack), envs, stack)
         verb, how = how_it_ended(code)
-        return failure(pb.Failure.CRASHED, f"{verb}{when}{how}", envs)
+        crash = failure(pb.Failure.CRASHED, f"{verb}{when}{how}", envs, stack)
+        crash.signal = max(-code, 0)
+        return crash
 
-    def _where(self) -> str:
-        """The main thread's stack, which faulthandler writes even if the GIL is never let go."""
-        self.child.kill(WHERE_SIGNAL)
-        dump = b""
-        self.control.settimeout(_WHERE_SECONDS)
-        with ignoring(OSError):
-            while len(dump) < 2**20 and (more := self.control.recv(2**16)):
+    def _stack(self, is_hanging: bool) -> str:
+        """faulthandler writes it on a fatal signal, or when asked, even if the GIL is held."""
+        dump, control, seconds = b"", self.control, _WHERE_SECONDS * is_hanging
+        with ignoring(OSError, ValueError):  # The second, from a socket that has been closed.
+            while len(dump) < 2**20 and waits.get().until_readable(control.fileno(), seconds):
+                if not (more := control.recv(2**16)):
+                    break
                 dump += more
-                self.control.settimeout(_WHERE_SECONDS / 10)  # Nothing marks the end.
-        main_thread = dump.decode(errors="replace").strip().rpartition("\n\n")[2]
-        frames = main_thread.splitlines()[:0:-1]
-        return "\n".join(["It hung at (most recent call last):", *frames]) if frames else ""
+                seconds = _WHERE_SECONDS * is_hanging / 10  # Nothing marks the end.
+        threads = [each for each in dump.decode(errors="replace").split("\n\n") if "  File" in each]
+        at_fault = [each for each in threads if "Current thread" in each and not is_hanging]
+        lines = (at_fault or threads or [""])[-1].splitlines()  # The main thread comes last.
+        frames = [line for line in reversed(lines) if line.startswith("  ")]
+        heading = f"It {'hung' if is_hanging else 'crashed'} at (most recent call last):"
+        return "\n".join([heading, *frames]) if frames else ""
 
     def kill(self) -> None:
         self.child.kill()
@@ -178,10 +187,13 @@ def build(workers: Sequence[WorkerProcess], timeout: float) -> list[pb.Built] | 
                     worker.post(COMMAND, timeout)
                 case [message]:
                     built[worker] = pb.Built.FromString(message)
-                    if built[worker].HasField("failure"):
-                        return built[worker].failure
                 case []:
-                    return worker.stop(timeout, " while it was being made")
+                    built[worker] = pb.Built(
+                        failure=worker.stop(timeout, " while it was being made")
+                    )
+            if worker in built and built[worker].HasField("failure"):
+                add_recording(built[worker].failure, worker.plan, None)
+                return built[worker].failure
     return [built[worker] for worker in workers]
 
 

@@ -18,9 +18,12 @@ from envserver.host.planning import (
 from envserver.host.processes import WorkerProcess, build, end_workers
 from envserver.host.refusals import Reason, RefusalError, invalid, refusing_when_out_of_resources
 from envserver.host.snapshots import Copy, SnapshotError, hear_forks
+from envserver.host.waits import waits
 from envserver.link.block import STEPS
 from envserver.link.ends import HostLink
+from envserver.link.journal import Journal
 from envserver.link.saved_tape import SavedTape
+from envserver.recordings.excerpts import add_recording
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.failures import NOT_SHAREABLE, failure
 from envserver.wire.plan import Kind, Plan
@@ -129,6 +132,7 @@ class Session:
         self._held.enter_context(self.host.workers.hold(workers))
         with refusing_when_out_of_resources():
             self.link = closed_in_forks(HostLink(workers, self.host.max_message))
+        self.link.turns = waits.get().adapt(self.link.turns)
         self.link.turns.call_while_waiting(self.host.while_waiting)
         self._held.callback(self.link.close)
 
@@ -138,10 +142,13 @@ class Session:
         self.layout = self.described[0].layout
 
     def _start(self, plan: Plan) -> WorkerProcess:
-        if not plan.is_restart:  # That takes the place of another.
-            self.host.require_headroom()
+        def start() -> WorkerProcess:
+            if not plan.is_restart:  # That takes the place of another.
+                self.host.require_headroom()
+            return self.host.starter.start(plan, self.link, self._require_client)
+
         with refusing_when_out_of_resources():
-            worker = self.host.starter.start(plan, self.link, self._require_client)
+            worker = waits.get().run(start)
         self.host.counters.follow(worker)
         return worker
 
@@ -176,6 +183,7 @@ class Session:
         why = pb.Failure()
         SavedTape(self.link, index).add_to(why)  # First, as asking for its stack can end a hang.
         why.MergeFrom(self.workers[index].stop(self.timeout))
+        add_recording(why, self.workers[index].plan, Journal(self.link, index).read())
         return self._report(why)
 
     def _restart_worker(self, index: int) -> pb.Reply:
@@ -205,7 +213,7 @@ class Session:
     def _restore(self, key: bytes) -> pb.Reply:
         self._require_idle()
         snapshot = self.host.snapshots.find(self, key)
-        with snapshot.lock:
+        with waits.get().holding(snapshot.lock):
             answers = self._replace_workers(snapshot.copies)
         restored = pb.Restored(pids=[worker.child.pid for worker in self.workers])
         if answers[0].HasField("shape"):

@@ -17,6 +17,7 @@ from envserver.host.processes import WorkerProcess
 from envserver.host.quotas import Quota
 from envserver.host.refusals import RefusalError
 from envserver.host.starter import inheritance
+from envserver.host.waits import waits
 from envserver.link.descriptors import receive_message
 from envserver.link.ends import HostLink
 from envserver.link.inheritance import send_job
@@ -49,6 +50,8 @@ class Copy:
         return not readable([self.control.fileno()], 0)
 
     def hear_pid(self) -> int:
+        if not waits.get().until_readable(self.control.fileno(), _FORK_SECONDS):
+            raise ChildProcessError(0, "its snapshot does not answer")
         self.control.settimeout(_FORK_SECONDS)
         if (answer := receive_message(self.control)) is None:
             raise ChildProcessError(0, "its snapshot has died")
@@ -66,7 +69,7 @@ class Snapshot:
     lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
 
     def release(self) -> None:
-        with self.lock:
+        with waits.get().holding(self.lock):
             while self.copies:
                 self.copies.pop().control.close()
             self.held.close()
@@ -92,6 +95,9 @@ class Snapshots:
     def _visible(self, key: bytes) -> Snapshot | None:
         snapshot = self._by_key.get(key)
         return snapshot if snapshot and self._may_see(snapshot.user) else None
+
+    def exists(self, key: bytes) -> bool:
+        return self._visible(key) is not None
 
     def take(
         self,
@@ -164,7 +170,7 @@ class Snapshots:
         """The copy is then the caller's."""
         snapshot = self._visible(key)
         if snapshot is not None and snapshot.for_clone:
-            with snapshot.lock:
+            with waits.get().holding(snapshot.lock):
                 copies, snapshot.copies = snapshot.copies, []
             self.release(key)
             if copies:

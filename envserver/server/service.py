@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib.metadata
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -19,9 +20,11 @@ from envserver.server.access.shares import Shares
 from envserver.server.access.users import named_in_log
 from envserver.server.access.users_file import User
 from envserver.server.announcing import INSTANCE_ID
+from envserver.server.multiplexing.inbox import Inbox
+from envserver.server.multiplexing.stream import MultiplexedStream
 from envserver.server.relay.command_relay import CommandRelay
 from envserver.server.relay.packet_relay import PacketRelay
-from envserver.server.relay.requests import Requests
+from envserver.server.relay.requests import OPEN_SECONDS, Requests, RequestSource
 from envserver.server.resources import Resources
 from envserver.server.session import ServedSession
 from envserver.server.watching.watchers import NO_POSITION
@@ -31,8 +34,6 @@ from envserver.wire import envserver_pb2 as pb
 
 log = logging.getLogger("envserver")
 
-# A stream holds a session's place from its start, so it may not stay silent for long.
-_OPEN_SECONDS = 10.0
 # docs/protocol.md has told clients to look for these.
 _CAPABILITIES = (
     *("lock_step", "env_kwargs", "dotted_names"),
@@ -103,6 +104,7 @@ class Service:
             snapshots=resources.snapshots.quota.usage(),
             capabilities=[*_CAPABILITIES, *["step_socket"] * bool(resources.step_listener)],
             debug=resources.debug,
+            max_message_bytes=resources.max_message,
             core=" or ".join(sorted({each.core for each in resources.environments.values()})),
         )
 
@@ -117,37 +119,56 @@ class Service:
             self._revocation.covering(context, owner, owner),
             contextlib.closing(Requests(stream)) as requests,
         ):
-            yield from self._serve_session(requests, context, owner)
+            try:
+                yield from self._serve_stream(requests, _Stream(context, owner))
+            except RefusalError as error:
+                context.set_code(grpc.StatusCode[error.reason.name])
+                context.set_details(_report(_peer(context), error))
+            except grpc.RpcError:
+                pass  # The client has gone.
+
+    def _serve_stream(self, requests: Requests, stream: _Stream) -> Iterator[bytes]:
+        context, resources = stream.context, self._shares.of(stream.owner)
+        serve = functools.partial(self._serve_session, stream, peer := _peer(context))
+
+        def serve_multiplexed(opening: pb.Open, inbox: Inbox) -> Iterator[bytes]:
+            failures = yield from serve(opening, inbox, inbox.call_on_cancel)
+            yield from failures
+
+        with resources.sessions.hold(1), refusing_when_out_of_resources():
+            resources.require_headroom()
+            if (first := _first(requests, context)).envelopes:
+                report = functools.partial(_report, peer)
+                multiplexed = MultiplexedStream(resources, requests, serve_multiplexed, report)
+                yield from multiplexed.replies(first)
+                return
+            failures = yield from serve(first.open, requests, context.add_callback)
+        yield from failures
 
     def _serve_session(
-        self, requests: Requests, context: grpc.ServicerContext, owner: User
-    ) -> Iterator[bytes]:
-        peer = unquote(context.peer()).partition(":")[2]
-        resources = self._shares.of(owner)
+        self,
+        stream: _Stream,
+        peer: str,
+        opening: pb.Open,
+        requests: RequestSource,
+        call_on_cancel: Callable[[Callable[[], None]], bool],
+    ) -> Generator[bytes, None, list[bytes]]:
+        """It returns a failure to open, which is to be sent once the session's place is free."""
+        session = ServedSession(self._shares.of(stream.owner), peer)
+        if not call_on_cancel(session.abort):
+            return []
+        self._streams[session] = stream
         try:
-            with resources.sessions.hold(1), refusing_when_out_of_resources():
-                resources.require_headroom()
-                session = ServedSession(resources, peer)
-                context.add_callback(session.abort)
-                self._streams[session] = _Stream(context, owner)
-                try:
-                    reply = session.open(opening := _first(requests, context))
-                    if reply.HasField("opened"):
-                        yield reply.SerializeToString()
-                        yield from _relay(session, requests, opening)
-                finally:
-                    # Before the stream ends, so that a client that has closed can open at once.
-                    session.close()
-                    del self._streams[session]
-            if reply.HasField("failure"):
-                yield reply.SerializeToString()
-        except RefusalError as error:
-            message = one_line(str(error), 1500)  # A status of over 8 KB is lost at random.
-            log.warning("refused %s: %s", peer, message)
-            context.set_code(grpc.StatusCode[error.reason.name])
-            context.set_details(message)
-        except grpc.RpcError:
-            pass  # The client has gone.
+            reply = session.open(opening)
+            if not reply.HasField("opened"):
+                return [reply.SerializeToString()]
+            yield reply.SerializeToString()
+            yield from _relay(session, requests, opening)
+            return []
+        finally:
+            # Before the stream ends, so that a client that has closed can open at once.
+            session.close()
+            del self._streams[session]
 
     def list_sessions(
         self, request: pb.ListSessionsRequest, context: grpc.ServicerContext
@@ -182,7 +203,18 @@ class Service:
         raise RefusalError(Reason.NOT_FOUND, f"no session {request.session_id} is open")
 
 
-def _relay(session: ServedSession, requests: Requests, opening: pb.Open) -> Iterator[bytes]:
+def _peer(context: grpc.ServicerContext) -> str:
+    return unquote(context.peer()).partition(":")[2]
+
+
+def _report(peer: str, refusal: RefusalError) -> str:
+    """Log it, and return the words for the client."""
+    message = one_line(str(refusal), 1500)  # A status of over 8 KB is lost at random.
+    log.warning("refused %s: %s", peer, message)
+    return message
+
+
+def _relay(session: ServedSession, requests: RequestSource, opening: pb.Open) -> Iterator[bytes]:
     relay = (
         PacketRelay(session, requests, session.claim_socket)
         if opening.own_client
@@ -192,14 +224,14 @@ def _relay(session: ServedSession, requests: Requests, opening: pb.Open) -> Iter
         yield reply.SerializeToString()
 
 
-def _first(requests: Requests, context: grpc.ServicerContext) -> pb.Open:
-    impatience = threading.Timer(_OPEN_SECONDS, context.cancel)
+def _first(requests: Requests, context: grpc.ServicerContext) -> pb.Request:
+    impatience = threading.Timer(OPEN_SECONDS, context.cancel)
     impatience.daemon = True
     impatience.start()
     try:
         request = requests.take()
     finally:
         impatience.cancel()
-    if not (request and request.HasField("open")):
+    if not (request and (request.HasField("open") or request.envelopes)):
         raise RefusalError(Reason.INVALID_ARGUMENT, "a session must begin with `open`")
-    return request.open
+    return request

@@ -27,9 +27,10 @@ class ServedSession(Session):
         self._resources = resources
         self._peer = peer
         self._opened_at: float | None = None
+        self._is_evaluation = False
 
     def open(self, request: pb.Open) -> pb.Reply:
-        reply = super().open(request)
+        reply, self._is_evaluation = super().open(request), request.is_evaluation
         if reply.HasField("opened"):
             self._opened_at, plan = monotonic(), self.workers[0].plan
             self.host.counters.count("sessions_opened", plan.offer.name)
@@ -72,6 +73,7 @@ class ServedSession(Session):
             peer=self._peer,
             steps=self.steps,
             seconds=monotonic() - self._opened_at,
+            is_evaluation=self._is_evaluation,
         )
 
     def _warn(self, what: str) -> None:

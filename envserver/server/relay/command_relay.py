@@ -16,7 +16,7 @@ from envserver.host.refusals import invalid
 from envserver.host.session import Session
 from envserver.link.turns import COMMAND, RESET, STEP, Answer, for_one
 from envserver.server.relay.relay import Relay
-from envserver.server.relay.requests import Requests
+from envserver.server.relay.requests import RequestSource
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.failures import failure
 from envserver.wire.frames.rows import Rows, allocate_frames, rows_of
@@ -26,7 +26,7 @@ _LEAST_PIECE_BYTES = 65536
 
 
 class CommandRelay(Relay):
-    def __init__(self, session: Session, requests: Requests, piece_bytes: int) -> None:
+    def __init__(self, session: Session, requests: RequestSource, piece_bytes: int) -> None:
         super().__init__(session, requests)
         self._limit = session.host.max_message
         self._piece_bytes = max(piece_bytes, _LEAST_PIECE_BYTES) if piece_bytes else self._limit

@@ -8,9 +8,9 @@ from typing import Any
 
 from envserver.host.refusals import invalid
 from envserver.host.session import Session
-from envserver.link.turns import COMMAND, RESET, SEQUENCE, STEP, Answer
+from envserver.link.turns import COMMAND, REPLAY, RESET, SEQUENCE, STEP, Answer
 from envserver.server.relay.relay import Relay
-from envserver.server.relay.requests import Requests
+from envserver.server.relay.requests import RequestSource
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.sockets.packets import Packet, Packets, in_pieces
@@ -19,7 +19,7 @@ from envserver.wire.sockets.step_socket import StepSocket
 
 class PacketRelay(Relay):
     def __init__(
-        self, session: Session, requests: Requests, claim_socket: Callable[[], socket | None]
+        self, session: Session, requests: RequestSource, claim_socket: Callable[[], socket | None]
     ) -> None:
         self._packets = Packets(session.workers[0].plan.worker_sizes, session.host.max_message)
         self._claim_socket = claim_socket
@@ -55,7 +55,7 @@ class PacketRelay(Relay):
         is_alone = not self._awaited
         match body:
             case [turn, first_ready, list(messages)] if (
-                turn in (STEP, RESET, COMMAND, SEQUENCE)
+                turn in (STEP, RESET, COMMAND, SEQUENCE, REPLAY)
                 and type(turn) is int
                 and len(messages) == len(self._session.workers)
                 and {*map(type, messages)} <= {bytes, type(None)}

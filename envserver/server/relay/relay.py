@@ -13,7 +13,7 @@ from envserver.host.refusals import invalid
 from envserver.host.session import Session
 from envserver.link.turns import ALL, ANY, COMMAND, Answer
 from envserver.link.waiting import Source, read_any
-from envserver.server.relay.requests import Requests
+from envserver.server.relay.requests import RequestSource
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.frames.rows import rows_of
 
@@ -23,7 +23,7 @@ _DEADLINE_SECONDS = 0.1  # Between two looks at whether a worker is late.
 class Relay(abc.ABC):
     """Its subclasses speak to the client: in packets, or in the public protocol's commands."""
 
-    def __init__(self, session: Session, requests: Requests) -> None:
+    def __init__(self, session: Session, requests: RequestSource) -> None:
         self._session = session
         self._requests = requests
         self._turns = session.link.turns

@@ -6,11 +6,27 @@ import contextlib
 import queue
 import threading
 from collections.abc import Callable, Iterator
+from typing import Protocol
 
 import grpc
 
 from envserver.link.waiting import Waker
 from envserver.wire import envserver_pb2 as pb
+
+# A stream holds a session's place from its start, so it may not stay without one for long.
+OPEN_SECONDS = 10.0
+
+
+class RequestSource(Protocol):
+    """What a relay reads from. `Requests` describes its members."""
+
+    on_leaving: Callable[[], None]
+
+    def take(self) -> pb.Request | None: ...
+
+    def waker(self) -> Waker: ...
+
+    def ready(self) -> bool: ...
 
 
 class Requests:

@@ -65,7 +65,7 @@ class DrawingGuard:
 
     def _forget_ended(self) -> None:
         for worker in [
-            each for each in self._asked if each.lost_drawing or each.child.ended.is_set()
+            each for each in self._asked if each.lost_drawing or each.child.ended.done()
         ]:
             self._asked.remove(worker)
             self._untried.pop(worker, None)

@@ -1,0 +1,1 @@
+"""Serves many sessions on one gRPC stream, in one thread, for `agentclient.aio`."""
