@@ -9,7 +9,9 @@ from pathlib import Path
 
 from envhub.control.accounts import Accounts, TrialAccounts, UnixAccounts, why_no_accounts
 from envhub.control.data_folder import DataFolder
+from envhub.control.migration import migrate
 from envhub.control.network import Network
+from envhub.control.origins import ONE_ORIGIN_FLAG
 from envhub.errors import RefusedError
 from envhub.quick_start import skip_unused_parser
 from envserver.text.commandline import Parser, whole_number
@@ -39,6 +41,14 @@ def _parse_flags(arguments: list[str]) -> argparse.Namespace:
     add("--tls-key", type=Path, metavar="FILE", help="its private key")
     add("--new-admin-password", action="store_true", help="replace it, and print the new one")
     add = parser.add_mutually_exclusive_group().add_argument
+    add("--public-url", metavar="URL", help="its address in a browser; workspaces get subdomains")
+    add(
+        ONE_ORIGIN_FLAG,
+        dest="one_origin",
+        action="store_true",
+        help="use no subdomains, so that a person's page can act as any colleague who opens it",
+    )
+    add = parser.add_mutually_exclusive_group().add_argument
     add("--trial", action="store_true", help="for one person, with no accounts and no isolation")
     add("--remove-accounts", action="store_true", help="remove its Unix accounts, keep its data")
     return parser.parse_args(arguments)
@@ -50,10 +60,19 @@ def _run(flags: argparse.Namespace) -> None:
     if flags.remove_accounts:
         UnixAccounts(DataFolder(path, create=False)).remove_all()
         return
-    network = Network.choose(flags.host, flags.port, flags.tls_cert, flags.tls_key, trial)
+    network = Network.choose(
+        flags.host,
+        flags.port,
+        flags.tls_cert,
+        flags.tls_key,
+        trial=trial,
+        public_url=flags.public_url,
+        one_origin=flags.one_origin,
+    )
     data = DataFolder(path, create=True)
     accounts: Accounts = TrialAccounts(data) if trial else UnixAccounts(data)
     accounts.prepare()
+    migrate(data, accounts)
     skip_unused_parser()
     from envhub.control.application import run_hub  # Late, so that every refusal is quick.
 

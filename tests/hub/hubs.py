@@ -1,6 +1,7 @@
 """A real hub for the tests and the benchmark, with a folder and Unix accounts of its own."""
 
 import contextlib
+import os
 import pwd
 import re
 import secrets
@@ -21,7 +22,7 @@ from tests.servers import BIN, eventually, run
 class Hub:
     """The `envhub` command on a free loopback port. On exit, nothing of it is left."""
 
-    def __init__(self, *envs, stored=None, **quotas):
+    def __init__(self, *envs, stored=None, backup=None, **quotas):
         # Not under pytest's folder, which other accounts may not enter.
         self._scratch = Path(tempfile.mkdtemp(prefix="hub-test-", dir="/tmp"))
         self._scratch.chmod(0o755)
@@ -29,10 +30,15 @@ class Hub:
         self.prefix = f"t{secrets.token_hex(3)}"
         self.process, self.admin_password = None, ""
         shutil.copytree(stored, self.data) if stored else self.data.mkdir()
+        if backup:
+            subprocess.run(["tar", "-C", self.data, "-xzf", backup], check=True)
         for dump in self.data.glob("private/*.sql"):
             with contextlib.closing(sqlite3.connect(dump.with_suffix(".sqlite"))) as database:
                 database.executescript(dump.read_text())
-        settings = tomlkit.parse((self.data / "hub.toml" if stored else DEFAULTS).read_text())
+            dump.unlink()
+        settings = tomlkit.parse(
+            (self.data / "hub.toml" if stored or backup else DEFAULTS).read_text()
+        )
         settings["account_prefix"] = self.prefix
         settings["quotas"].update(quotas)
         if envs:  # Each costs a trial at the start.
@@ -76,11 +82,27 @@ class Hub:
     def home(self, name):
         return self.data / "homes" / name
 
+    def write(self, name, path, text="text"):
+        """A file of that person's, under ~/projects."""
+        home = self.home(name)
+        file = home / "projects" / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+        for each in (file, *file.parents):
+            if home in each.parents:
+                os.chown(each, home.stat().st_uid, home.stat().st_gid)
+        return file
+
     def accounts(self):
         return {each.pw_name: each for each in pwd.getpwall() if self.prefix in each.pw_name}
 
     def processes(self):
         return psutil.Process(self.process.pid).children(recursive=True)
+
+    def gallery_process(self):
+        children = psutil.Process(self.process.pid).children()
+        (found,) = (each for each in children if "envhub.gallery.main" in " ".join(each.cmdline()))
+        return found
 
     def admin(self):
         return Person(self.url, "admin", self.admin_password).log_in()

@@ -4,8 +4,11 @@ import contextlib
 import html
 import json
 import re
+import socket
+import ssl
 import uuid
-from urllib.parse import urljoin
+from http.cookiejar import DefaultCookiePolicy
+from urllib.parse import urljoin, urlsplit
 
 import requests
 import websocket
@@ -13,25 +16,59 @@ import websocket
 PASSWORD = "a long password of mine"
 
 
+class _ToAddress(requests.adapters.HTTPAdapter):
+    """Leads every host name to one address, as a browser does for the subdomains of localhost."""
+
+    def __init__(self, address):
+        super().__init__()
+        self._address = address
+
+    def build_connection_pool_key_attributes(self, request, verify, cert=None):
+        place, pool = super().build_connection_pool_key_attributes(request, verify, cert)
+        if place["scheme"] == "https":
+            pool["server_hostname"] = place["host"]
+        return place | {"host": self._address}, pool
+
+    def send(self, request, **options):
+        request = request.copy()  # Or a redirect would keep this header.
+        request.headers["Host"] = urlsplit(request.url).netloc
+        return super().send(request, **options)
+
+
 class Person:
-    def __init__(self, url, name, password=PASSWORD, ca=None):
+    def __init__(self, url, name, password=PASSWORD, ca=None, address="127.0.0.1"):
         self.url, self.name, self.password = url, name, password
         self.workspace = f"/user/{name}/"
         self.http = requests.Session()
         self.http.trust_env = False
         self.http.verify = str(ca) if ca else True
         self.http.headers["Accept"] = "text/html"
-        self._kernel = None
+        # As in a browser, a host's cookie does not go to its subdomains.
+        strict = DefaultCookiePolicy.DomainStrictNonDomain
+        self.http.cookies.set_policy(DefaultCookiePolicy(strict_ns_domain=strict))
+        for scheme in ("http://", "https://"):
+            self.http.mount(scheme, _ToAddress(address))
+        self._address, self._kernel = address, None
+
+    def locate(self, path):
+        """The whole address. A path without a leading slash is in this person's workspace."""
+        url = urljoin(self.url + self.workspace, path)
+        owner = re.match(r"/(user|services)/([^/]+)/", url.removeprefix(self.url))
+        if not owner or urlsplit(url).hostname == self._address:
+            return url
+        return url.replace("://", f"://{owner[2]}{'--service' * (owner[1] == 'services')}.", 1)
 
     def request(self, method, path, **options):
-        """A path without a leading slash is in this person's workspace."""
-        url = urljoin(self.url + self.workspace, path)
+        url = self.locate(path)
         headers = {"Sec-Fetch-Mode": "navigate"}
-        for cookie in self.http.cookies:
-            if cookie.name == "_xsrf" and url.startswith(self.url + cookie.path):
-                headers["X-XSRFToken"] = cookie.value
+        if xsrf := re.search(r"\b_xsrf=([^;]+)", self._cookies(url)):
+            headers["X-XSRFToken"] = xsrf[1]
         headers |= options.pop("headers", {})
         return self.http.request(method, url, headers=headers, timeout=170, **options)
+
+    def _cookies(self, url):
+        request = requests.Request("GET", url)
+        return requests.cookies.get_cookie_header(self.http.cookies, request) or ""
 
     def get(self, path, **query):
         return self.request("GET", path, params=query)
@@ -61,7 +98,7 @@ class Person:
     def start_workspace(self):
         self.get("/hub/spawn").raise_for_status()
         self.get(f"/hub/api/users/{self.name}/server/progress")  # It ends when the start does.
-        assert self.get("projects").url.startswith(self.url + self.workspace)
+        assert self.get("projects").url.startswith(self.locate(""))
         return self
 
     def create(self, name, template="own-environment", description=""):
@@ -73,13 +110,17 @@ class Person:
 
     def connect(self, path):
         """A WebSocket in this person's workspace."""
-        url = urljoin(self.url + self.workspace, path)
-        cookie = requests.cookies.get_cookie_header(self.http.cookies, requests.Request("GET", url))
+        url = self.locate(path)
+        parts = urlsplit(url)
+        stream = socket.create_connection((self._address, parts.port or 443), 170)
+        if parts.scheme == "https":
+            context = ssl.create_default_context(cafile=self.http.verify)
+            stream = context.wrap_socket(stream, server_hostname=parts.hostname)
         return websocket.create_connection(
             url.replace("http", "ws", 1),
             170,
-            cookie=cookie,
-            http_no_proxy=["*"],
+            cookie=self._cookies(url),
+            socket=stream,
             skip_utf8_validation=True,
         )
 
@@ -102,16 +143,19 @@ class Kernel:
     def __init__(self, person, path):
         self._person, self._path = person, path
 
+    def connect(self):
+        return self._person.connect(f"{self._path}/channels")
+
     def run(self, code):
         """What the cell prints. Raises CellError if it raises."""
         header = {"msg_id": uuid.uuid4().hex, "msg_type": "execute_request", "version": "5.3"}
         content = {"code": code, "silent": False, "stop_on_error": False}
         request = {"header": header, "parent_header": {}, "metadata": {}, "content": content}
         printed, error = "", None
-        with contextlib.closing(self._person.connect(f"{self._path}/channels")) as socket:
-            socket.send(json.dumps(request | {"channel": "shell"}))
+        with contextlib.closing(self.connect()) as channels:
+            channels.send(json.dumps(request | {"channel": "shell"}))
             while True:
-                message = json.loads(socket.recv())
+                message = json.loads(channels.recv())
                 content = message["content"]
                 if message["parent_header"].get("msg_id") != header["msg_id"]:
                     continue
@@ -122,6 +166,9 @@ class Kernel:
         if error:
             raise CellError(f"{error['ename']}: {error['evalue']}\n{printed}")
         return printed.strip()
+
+    def restart(self):
+        self._person.request("POST", f"{self._path}/restart").raise_for_status()
 
     def close(self):
         self._person.request("DELETE", self._path)

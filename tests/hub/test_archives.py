@@ -13,8 +13,8 @@ from envhub.publishing import limits
 from envhub.publishing.archive import Archive, pack
 from envhub.publishing.manifest import MANIFEST, Manifest
 from envhub.publishing.selection import select
-from envhub.workspace.projects import Project
-from tests.hub.archives import METADATA, zipped
+from envhub.workspace.datasets import Datasets
+from tests.hub.archives import METADATA, dataset, zipped
 
 pytestmark = pytest.mark.extended
 
@@ -36,15 +36,26 @@ def publication(**files):
         ({"a": b"", "./a": b""}, "twice"),
         ({"a": b"", "a/b": b""}, "both a file and a folder"),
         ({str(n): b"" for n in range(2001)}, "limit of 2,000 files"),
-        ({"a": b""}, "It holds 0"),
+        ({"a": b""}, "holds no Minari dataset"),
+        (dataset() | {"data/main_data.hdf5": b""}, "has no data"),
+        (dataset("a/") | dataset("b/"), "two datasets of the id"),
         ({"data/metadata.json": METADATA.replace(b"lab", b"..")}, "is not Minari's"),
         ({"data/metadata.json": b"[" * 100_000}, "is not Minari's"),
     ],
 )
 def test_a_bad_archive_is_refused_and_leaves_nothing(tmp_path, files, complaint):
     with pytest.raises(RefusedError, match=complaint):
-        Project(tmp_path / "project").add_dataset(Archive(io.BytesIO(zipped(files))))
+        Datasets(tmp_path / "datasets").add(Archive(io.BytesIO(zipped(files))))
     assert not list(tmp_path.iterdir())
+
+
+def test_an_upload_adds_all_of_its_datasets_or_none(tmp_path):
+    datasets = Datasets(tmp_path)
+    datasets.add(Archive(io.BytesIO(zipped(dataset()))))
+    both = zipped(dataset("a/", "lab/new-v0") | dataset("b/"))
+    with pytest.raises(RefusedError, match="never overwritten"):
+        datasets.add(Archive(io.BytesIO(both)))
+    assert [each.id for each in datasets.listing()] == ["lab/expert-v0"]
 
 
 def test_the_size_that_counts_is_the_unpacked_one():
@@ -56,19 +67,19 @@ def test_the_size_that_counts_is_the_unpacked_one():
 
 
 def test_no_damaged_byte_gives_anything_but_a_refusal_or_the_right_files(tmp_path):
-    good = zipped({"data/metadata.json": METADATA})
+    good = zipped(dataset())
     for index in range(len(good)):
         for flip in (0x01, 0xFF):
             data = good[:index] + bytes([good[index] ^ flip]) + good[index + 1 :]
             (file := tmp_path / "upload").write_bytes(data)
-            project = Project(tmp_path / f"{index}-{flip}")
+            datasets = Datasets(tmp_path / f"{index}-{flip}")
             try:
                 with file.open("rb") as opened:
-                    project.add_dataset(Archive(opened))
+                    datasets.add(Archive(opened))
             except RefusedError:
-                assert not project.datasets()
+                assert not datasets.listing()
             else:
-                assert project.datasets() == [("lab/expert-v0", 3, 1200)]
+                assert datasets.listing() == [("lab/expert-v0", 3, 1200)]
 
 
 @pytest.mark.parametrize("swapped", ["inner", "inner/a.txt"])

@@ -6,7 +6,6 @@ import re
 
 import psutil
 import pytest
-import requests
 import websocket
 
 from tests.hub.people import CellError, Person
@@ -49,7 +48,7 @@ def stranger(hub):
 
 
 def is_served(response, owner):
-    return response.ok and response.url.startswith(owner.url + owner.workspace)
+    return response.ok and response.url.startswith(owner.locate(""))
 
 
 def listed_sessions(person):
@@ -112,6 +111,12 @@ def test_nobody_else_gets_a_members_pages(ann, bob, stranger, session):
         assert not is_served(visitor.request("POST", f"{ann.workspace}api/terminals"), ann)
 
 
+def test_a_workspaces_own_token_is_no_login_to_it(hub, ann):
+    token = ann.run("import os; print(os.environ['JUPYTERHUB_API_TOKEN'])")
+    headers = {"Authorization": f"token {token}"}
+    assert Person(hub.url, "ann").request("GET", "api/kernels", headers=headers).status_code == 403
+
+
 def test_nobody_else_can_open_the_sockets_of_a_members_viewer_and_tensorboard(ann, bob, session):
     connect = "import socket; socket.socket(socket.AF_UNIX).connect({!r})"
     folder = ann.run("import os; print(os.environ['JUPYTER_RUNTIME_DIR'])")
@@ -171,10 +176,10 @@ def test_only_an_admin_approves_and_only_on_purpose(hub, admin, bob):
     waiting = Person(hub.url, "waiting")
     waiting.sign_up()
     order = {"name": "waiting", "action": "approve"}
+    assert bob.request("GET", "/hub/api/waiting").status_code == 403
     assert bob.request("POST", "/hub/authorize", data=order).status_code == 403
-    from_another_site = requests.Session()
-    from_another_site.trust_env, from_another_site.cookies = False, admin.http.cookies
-    assert from_another_site.post(f"{hub.url}/hub/authorize", data=order).status_code == 403
+    without_xsrf = admin.http.post(f"{hub.url}/hub/authorize", data=order)
+    assert without_xsrf.status_code == 403
     assert admin.get("/hub/authorize/waiting").status_code == 404
     assert "has not been authorized" in waiting.try_to_log_in().text
     assert f"{hub.prefix}-waiting" not in hub.accounts()

@@ -1,78 +1,16 @@
 """Two people in Chromium, from signing up to running a copy of the other's project."""
 
 import json
-import re
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.hub.people import PASSWORD
+from tests.hub.browsers import click, log_in, row, run_notebook, see, sign_up
 
 pytestmark = pytest.mark.extended
 
-SECONDS = 70
 DESCRIPTION = "<script>alert(1)</script> A <b>maze</b> & {{ 7 * 7 }}"
 LIVE_CELL = 'env = agentclient.make(env="InvertedPendulum-v5"); env.reset(); envhub.show(env)'
-
-
-@pytest.fixture
-def new_page(hub):
-    """Each in a browser profile of its own. None may open a dialog or reach outside the hub."""
-    faults = []
-
-    def note(request):
-        if not request.url.startswith((hub.url, "blob:", "data:")):
-            faults.append(request.url)
-
-    def new_page():
-        context = browser.new_context(base_url=hub.url, viewport={"width": 1200, "height": 800})
-        context.set_default_timeout(1000 * SECONDS)
-        context.on("request", note)
-        context.on("dialog", faults.append)
-        return context.new_page()
-
-    with sync_playwright() as playwright:
-        # Without a GPU, both the shell and the second flag save most of the browser's time.
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium-headless-shell") or shutil.which("chromium"),
-            args=["--enable-unsafe-swiftshader", "--disable-gpu-compositing"],
-        )
-        yield new_page
-    assert not faults
-
-
-def see(locator):
-    expect(locator).to_be_visible(timeout=1000 * SECONDS)
-
-
-def click(page, name):
-    link, button = (page.get_by_role(role, name=name, exact=True) for role in ("link", "button"))
-    link.or_(button).first.click()
-
-
-def sign_up(page, name):
-    page.goto("/")
-    page.get_by_role("link", name="Sign up").click()
-    page.locator("[name=username]").fill(name)
-    for field in ("signup_password", "signup_password_confirmation"):
-        page.locator(f"[name={field}]").fill(PASSWORD)
-    page.keyboard.press("Enter")
-    see(page.get_by_text("You have signed up"))
-
-
-def log_in(page, name, password=PASSWORD, to="/"):
-    page.goto(to)
-    page.locator("[name=username]").fill(name)
-    page.locator("[name=password]").fill(password)
-    page.keyboard.press("Enter")
-
-
-def run_notebook(page):
-    click(page, "Open in JupyterLab")
-    see(page.get_by_text(re.compile(r"ipykernel\) \| Idle")))
-    page.get_by_role("menuitem", name="Run", exact=True).click()
-    page.get_by_role("menu").get_by_text("Run All Cells", exact=True).click()
 
 
 def wait_for_run(page, runs, count):
@@ -92,11 +30,10 @@ def test_from_sign_up_to_running_a_copy_of_a_colleagues_project(hub, new_page):
     log_in(cara, "cara")
     see(cara.get_by_text("has not been authorized"))
     log_in(admin, "admin", hub.admin_password, to="/hub/home")
-    click(admin, "People")
+    admin.get_by_role("link", name="People").click()
     for name in ("cara", "dan"):
-        row = admin.get_by_role("row").filter(has=admin.get_by_role("cell", name=name, exact=True))
-        click(row, "Approve")
-        see(row.get_by_text("Approved"))
+        click(row(admin, name), "Approve")
+        see(row(admin, name).get_by_text("Approved"))
     admin.close()
 
     log_in(cara, "cara")

@@ -1,9 +1,8 @@
-"""Starting, stopping and killing a hub, its stored data, and the admin's decisions."""
+"""Starting a hub, and the admin's decisions."""
 
 import os
 import pwd
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -12,46 +11,9 @@ from envhub.control.accounts import software_folders
 from envhub.run_as import tied_command
 from tests.hub.hubs import Hub
 from tests.hub.people import PASSWORD, Person
-from tests.servers import assert_one_clear_error, assert_succeeds, eventually, is_gone, run
+from tests.servers import assert_one_clear_error, eventually, is_gone, run
 
 pytestmark = pytest.mark.extended
-
-FORMAT_1 = Path(__file__).with_name("format-1")
-
-
-def test_a_backup_of_format_1_is_restored_and_then_survives_a_kill():
-    with Hub(stored=FORMAT_1) as hub:
-        hub.start()
-        assert not hub.admin_password
-        ann = Person(hub.url, "ann").log_in().start_workspace()
-        assert "A first project" in ann.get("projects").text
-        assert "Project by ann" in ann.get("/services/gallery/ann/project/first").text
-        assert (hub.home("ann") / "projects/first/notes.txt").owner() == f"{hub.prefix}-ann"
-        agentclient.make(hub.server_address, token="token-of-ann").close()
-
-        ann.create("second", description="Made before the kill")
-        ann.publish("second", "Published before the kill").raise_for_status()
-        Person(hub.url, "late").sign_up()
-        ann.run("import agentclient; env = agentclient.make()")
-        before = hub.processes()
-        hub.process.kill()
-        eventually(lambda: all(is_gone(each.pid) for each in before), 60)
-
-        hub.start("--new-admin-password")
-        assert "<td>late</td>" in hub.admin().get("/hub/authorize").text
-        ann = Person(hub.url, "ann").log_in().start_workspace()
-        assert "second" in ann.get("projects").text
-        assert "Published before the kill" in ann.get("/services/gallery/").text
-
-        before = hub.processes()
-        hub.stop()
-        assert hub.process.returncode == 0
-        assert all(is_gone(each.pid) for each in before)
-        assert_one_clear_error(run(*hub.command("--trial")), "holds a hub with accounts")
-        assert_succeeds(run(*hub.command("--remove-accounts")))
-        assert not hub.accounts()
-        assert {each.owner() for each in hub.data.rglob("*")} == {"root"}
-        assert (hub.home("ann") / "projects/second/train.ipynb").exists()
 
 
 def test_without_root_it_offers_a_trial_that_says_what_it_is_and_can_use_tls(keys):
@@ -126,23 +88,9 @@ def test_a_bad_sign_up_is_told_why(hub, name, password, complaint):
 
 
 @pytest.mark.parametrize(
-    ("flags", "complaint"),
-    [
-        (["--host=0.0.0.0"], "needs TLS"),
-        (["--host=0.0.0.0", "--trial"], "only on loopback"),
-        (["--tls-cert=absent.pem"], "needs both"),
-        (["--tls-cert=absent.pem", "--tls-key=absent.key"], "No such file"),
-    ],
-)
-def test_an_unsafe_address_is_refused_before_anything_is_made(tmp_path, flags, complaint):
-    assert_one_clear_error(run("envhub", "--data", tmp_path / "new", *flags), complaint)
-    assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ("format = 1", "format = 2", "has format 2, and this release reads up to 1"),
+        ("format = 2", "format = 3", "has format 3, and this release reads up to 2"),
         ("max_envs", "max_env", "quotas.max_env"),
         ("[server]", "[server", "is not TOML"),
     ],

@@ -5,7 +5,7 @@ import json
 import os
 import socket
 import zipfile
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -18,26 +18,15 @@ pytestmark = pytest.mark.extended
 GALLERY = "/services/gallery/"
 
 
-def write(hub, person, path, text="text"):
-    """A file of that person's, under ~/projects."""
-    home = hub.home(person.name)
-    file = home / "projects" / path
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(text)
-    for each in (file, *file.parents):
-        if home in each.parents:
-            os.chown(each, home.stat().st_uid, home.stat().st_gid)
-    return file
-
-
 def contents(response):
     response.raise_for_status()
     with zipfile.ZipFile(io.BytesIO(response.content)) as archive:
         return {name: archive.read(name) for name in archive.namelist() if name != ".envhub.json"}
 
 
-def copy(person, owner, kind, name, target):
-    question = person.get("projects/copy", owner=owner.name, kind=kind, name=name)
+def copy(person, url, target):
+    owner, kind, key = url.split("/")[-3:]
+    question = person.get("projects/copy", owner=owner, kind=kind, id=key, name=target)
     return person.submit(question, target=target)
 
 
@@ -51,7 +40,7 @@ def code_cells(notebook):
 
 
 def test_a_templates_notebook_leaves_a_policy_a_video_and_a_dataset(hub, ann, closing):
-    """Shortened. Another runs whole in the browser, and all do in benchmarks/hub_templates.py."""
+    """Shortened. Another runs whole in the browser, and all do in benchmarks/serving/hub_templates.py."""
     page = ann.create("balance", "classic-control").url
     folder = hub.home("ann") / "projects/balance"
     kernel = closing(ann.start_kernel("projects/balance"))
@@ -76,10 +65,10 @@ def test_the_mujoco_template_runs_the_same_code_on_an_environment_that_the_hub_o
 
 
 def test_publishing_shows_and_takes_neither_hidden_files_nor_links(hub, ann, bob):
-    notes = write(hub, ann, "tidy/notes/a.txt", "first")
-    outside = write(hub, ann, "other/private.txt")
+    notes = hub.write("ann", "tidy/notes/a.txt", "first")
+    outside = hub.write("ann", "other/private.txt")
     for hidden in ("tidy/.env", "tidy/.git/config", "tidy/notes/.key"):
-        write(hub, ann, hidden)
+        hub.write("ann", hidden)
     notes.with_name("file-link").symlink_to(outside)
     notes.with_name("folder-link").symlink_to(outside.parent)
     included, left_out = ann.get("projects/publish", project="tidy").text.split("<h2>Left out")
@@ -90,39 +79,39 @@ def test_publishing_shows_and_takes_neither_hidden_files_nor_links(hub, ann, bob
 
 
 def test_a_publication_is_a_copy_that_its_owner_updates_and_withdraws(hub, ann, bob):
-    file = write(hub, ann, "draft/a.txt", "first")
+    file = hub.write("ann", "draft/a.txt", "first")
     url = ann.publish("draft").url
     file.write_text("second")
     assert contents(bob.get(f"{url}/download")) == {"a.txt": b"first"}
     ann.publish("draft")
-    assert copy(bob, ann, "project", "draft", "mine").ok
-    assert "never overwritten" in copy(bob, ann, "project", "draft", "mine").text
-    assert bob.publish("mine").url.endswith("/bob/project/mine")
+    assert copy(bob, url, "mine").ok
+    assert "never overwritten" in copy(bob, url, "mine").text
+    assert "/bob/project/" in bob.publish("mine").url
 
     assert bob.request("POST", f"{url}/withdraw").status_code == 403
     ann.submit(f"{url}/withdraw").raise_for_status()
     assert bob.get(f"{url}/download").status_code == 404
-    assert "ann/project/draft" not in bob.get(GALLERY).text
+    assert url not in bob.get(GALLERY).text
     assert (hub.home("bob") / "projects/mine/a.txt").read_text() == file.read_text() == "second"
 
 
 def test_an_admin_can_withdraw_anybodys(hub, ann, admin):
-    write(hub, ann, "rude/a.txt")
+    hub.write("ann", "rude/a.txt")
     url = ann.publish("rude").url
     admin.submit(f"{url}/withdraw").raise_for_status()
     assert ann.get(url).status_code == 404
 
 
 def test_nothing_is_published_that_the_preview_did_not_show(hub, ann):
-    write(hub, ann, "moving/a.txt")
+    hub.write("ann", "moving/a.txt")
     preview = ann.get("projects/publish", project="moving")
-    write(hub, ann, "moving/late.txt")
+    hub.write("ann", "moving/late.txt")
     assert "Files have come or gone" in ann.submit(preview).text
-    assert ann.get(f"{GALLERY}ann/project/moving").status_code == 404
+    assert "Nothing matches" in ann.get(GALLERY, search="moving").text
 
 
 def test_a_file_that_holds_its_owners_token_is_not_published(hub, ann):
-    write(hub, ann, "leaky/output.ipynb", f"ENVSERVER_TOKEN={hub.token('ann')}")
+    hub.write("ann", "leaky/output.ipynb", f"ENVSERVER_TOKEN={hub.token('ann')}")
     assert "output.ipynb holds your token" in ann.publish("leaky").text
 
 
@@ -130,9 +119,8 @@ def test_a_file_that_holds_its_owners_token_is_not_published(hub, ann):
 def test_names_and_descriptions_stay_text(ann, bob, name):
     description = "</textarea><script>x</script>"
     pages = [ann.create(name, description=description), ann.publish(name, description)]
-    assert pages[1].url.endswith(quote(name, safe=""))
     pages += [ann.get("projects"), ann.get("projects/publish", project=name), bob.get(GALLERY)]
-    pages.append(copy(bob, ann, "project", name, name))
+    pages.append(copy(bob, pages[1].url, name))
     for page in pages:
         assert page.ok
         assert "&lt;script&gt;x" in page.text
@@ -148,8 +136,8 @@ def test_a_name_that_is_no_plain_folder_name_is_refused(ann, name):
 
 
 def test_the_gallery_serves_media_in_parts_and_never_a_page(hub, ann, bob):
-    write(hub, ann, "media/clip.mp4", "0123456789")
-    write(hub, ann, "media/page.html")
+    hub.write("ann", "media/clip.mp4", "0123456789")
+    hub.write("ann", "media/page.html")
     url = ann.publish("media").url
     part = bob.request("GET", f"{url}/media/clip.mp4", headers={"Range": "bytes=3-5"})
     assert (part.status_code, part.text, part.headers["Content-Type"]) == (206, "345", "video/mp4")
@@ -159,32 +147,34 @@ def test_the_gallery_serves_media_in_parts_and_never_a_page(hub, ann, bob):
 
 def test_a_dataset_is_uploaded_downloaded_published_and_copied(hub, ann, bob):
     for person in (ann, bob):
-        write(hub, person, "data/a.txt")
+        hub.write(person.name, "data/a.txt")
         person.get("projects")
     files = {"data/metadata.json": METADATA, "data/main_data.hdf5": b"steps"}
     as_a_mac_zips = {f"any/{path}": data for path, data in files.items()} | {"__MACOSX/x": b""}
-    assert upload(ann, "data", zipped(as_a_mac_zips)).status_code == 204
+    assert upload(ann, "data", zipped(as_a_mac_zips)).ok
     assert upload(ann, "data", zipped(files)).status_code == 409
     assert "not a zip file" in upload(ann, "data", b"text").text
 
     unpacked = {f"lab/expert-v0/{path}": data for path, data in files.items()}
     which = {"project": "data", "dataset": "lab/expert-v0"}
     assert contents(ann.get("projects/dataset/download", **which)) == unpacked
-    assert "3 episodes, 1,200 steps" in ann.publish(**which).text
-    assert "lab/expert-v0" in copy(bob, ann, "dataset", "lab.expert-v0", "data").text
+    published = ann.publish(**which)
+    assert "3 episodes, 1,200 steps" in published.text
+    assert "lab/expert-v0" in copy(bob, published.url, "data").text
     assert contents(bob.get("projects/dataset/download", **which)) == unpacked
 
 
 def test_sizes_past_the_limits_are_refused_before_any_data_moves(hub, ann):
-    os.truncate(write(hub, ann, "huge/a.bin"), limits.MOST_BYTES + 1)
+    os.truncate(hub.write("ann", "huge/a.bin"), limits.MOST_BYTES + 1)
     assert "past the limit of 500 MB" in ann.get("projects/publish", project="huge").text
     assert "at most 2,000 characters" in ann.create("wordy", description="x" * 2001).text
-    token = ann.run("import os; print(os.environ['JUPYTERHUB_API_TOKEN'])")
+    token = ann.request("POST", "/hub/api/users/ann/tokens").json()["token"]
     for path in (
         "/user/ann/projects/dataset/upload?project=huge",
         f"{GALLERY}own/project/x/archive",
     ):
+        host = urlsplit(ann.locate(path)).netloc
         with socket.create_connection(("127.0.0.1", urlsplit(hub.url).port), 60) as connection:
-            head = f"Host: hub\r\nAuthorization: token {token}\r\nContent-Length: {10**9}"
+            head = f"Host: {host}\r\nAuthorization: token {token}\r\nContent-Length: {10**9}"
             connection.sendall(f"PUT {path} HTTP/1.1\r\n{head}\r\n\r\nPK".encode())
             assert connection.recv(12) == b"HTTP/1.1 413"

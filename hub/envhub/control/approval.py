@@ -7,17 +7,26 @@ from __future__ import annotations
 
 import asyncio
 
+from jupyterhub.handlers import BaseHandler
 from jupyterhub.scopes import needs_scope
-from jupyterhub.utils import new_token
 from nativeauthenticator.handlers import LocalBase
 from nativeauthenticator.orm import UserInfo
 from tornado import web
 
+from envhub.control.forms import FormPage
+from envhub.control.logins import end_logins
 from envhub.control.members import ADMIN
 from envhub.errors import RefusedError
 
 
-class ApprovalPage(LocalBase):
+class ToApprovalPage(BaseHandler):
+    """In place of JupyterHub's Admin page, which knows nothing of passwords and homes."""
+
+    def get(self) -> None:
+        self.redirect(f"{self.hub.base_url}authorize")
+
+
+class ApprovalPage(FormPage, LocalBase):
     @web.authenticated
     @needs_scope("admin:users")
     async def get(self) -> None:
@@ -48,14 +57,11 @@ class ApprovalPage(LocalBase):
 
     async def _suspend(self, person: UserInfo) -> None:
         person.is_authorized = False
-        user = self.find_user(person.username)
-        if user:  # Log them out everywhere.
-            user.orm_user.cookie_id = new_token()
-            for token in list(user.api_tokens):
-                self.db.delete(token)
         self.db.commit()
-        if user and user.spawner.ready:
-            await self.stop_single_user(user)
+        if user := self.find_user(person.username):
+            end_logins(user, with_api_tokens=True)
+            if user.spawner.ready:
+                await self.stop_single_user(user)
         await asyncio.to_thread(self.authenticator.members.suspend, person.username)
 
     async def _remove(self, person: UserInfo) -> None:

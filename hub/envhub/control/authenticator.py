@@ -6,19 +6,15 @@ import re
 import secrets
 from typing import Any
 
-from jupyterhub.handlers import BaseHandler
-from nativeauthenticator import NativeAuthenticator, handlers
+from nativeauthenticator import NativeAuthenticator
 from nativeauthenticator.orm import UserInfo
-from tornado import web
 from traitlets import Instance
 
-from envhub.control.approval import ApprovalPage
+from envhub.control import approval, gallery_pages, login_pages, user_api
+from envhub.control.logins import end_logins
 from envhub.control.members import ADMIN, Members
 
 _NAME = re.compile(r"[a-z][a-z0-9_-]{0,23}")  # It becomes part of a Unix name and of a path.
-_SHORTEST_PASSWORD = 10
-_LONGEST_PASSWORD = 72  # In bytes. It is bcrypt's limit.
-_MOST_WAITING = 500
 
 
 class Authenticator(NativeAuthenticator):
@@ -27,7 +23,7 @@ class Authenticator(NativeAuthenticator):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self.allow_all = True  # Approval is what decides.
-        self.minimum_password_length = _SHORTEST_PASSWORD
+        self.minimum_password_length = login_pages.SHORTEST_PASSWORD
         self.check_common_password = True
         self.allowed_failed_logins = 10
         self.seconds_before_next_try = 60
@@ -45,9 +41,23 @@ class Authenticator(NativeAuthenticator):
             return False
         return bool((person := self.get_user(name)) and person.is_authorized)
 
+    def count_waiting(self) -> int:
+        """Somebody who has a home is suspended, and does not wait."""
+        people = self.db.query(UserInfo).filter_by(is_authorized=False)
+        return sum(not (self.members.data.homes / each.username).exists() for each in people)
+
     async def authenticate(self, handler: Any, data: dict[str, str]) -> str | None:
         name: str | None = await super().authenticate(handler, data)
         return name if name and self.is_approved(name) else None
+
+    def change_password(self, username: str, new_password: str) -> bool:
+        name = self.normalize_username(username)
+        if not super().change_password(name, new_password):
+            return False
+        self.successful_login(name)  # Failures with the old password no longer block the name.
+        if user := self.parent.users.get(name):
+            end_logins(user, with_api_tokens=True)
+        return True
 
     def renew_admin_password(self) -> str:
         password = secrets.token_hex(10)
@@ -57,57 +67,19 @@ class Authenticator(NativeAuthenticator):
         self.change_password(ADMIN, password)
         return password
 
-    def delete_user(self, user: Any) -> None:
-        self.members.remove(user.name)
-        super().delete_user(user)
-
     def get_handlers(self, app: Any) -> list[tuple[str, type]]:
+        """These come before JupyterHub's own, and so can replace them."""
         return [
-            ("/login", _LoginPage),
-            ("/signup", _SignUpPage),
-            ("/authorize", ApprovalPage),
-            ("/change-password", _OwnPasswordPage),
-            ("/change-password/([^/]+)", _OtherPasswordPage),
+            ("/login", login_pages.LoginPage),
+            ("/logout", login_pages.LogoutPage),
+            ("/signup", login_pages.SignUpPage),
+            ("/change-password", login_pages.OwnPasswordPage),
+            ("/change-password/([^/]+)", login_pages.OtherPasswordPage),
+            ("/authorize", approval.ApprovalPage),
+            ("/admin", approval.ToApprovalPage),
+            ("/api/users", user_api.UserList),
+            ("/api/users/([^/]+)", user_api.OneUser),
+            ("/api/waiting", user_api.Waiting),
+            ("/services/gallery(/.*|)", gallery_pages.ToGallery),
+            ("/error/(503)", gallery_pages.ProxyErrorPage),
         ]
-
-
-class _TakesPasswords(BaseHandler):
-    async def prepare(self) -> None:
-        await super().prepare()
-        for field, values in self.request.arguments.items():
-            if "password" in field and any(len(each) > _LONGEST_PASSWORD for each in values):
-                raise web.HTTPError(400, f"A password has at most {_LONGEST_PASSWORD} bytes.")
-
-
-class _LoginPage(_TakesPasswords, handlers.LoginHandler):
-    pass
-
-
-class _OwnPasswordPage(_TakesPasswords, handlers.ChangePasswordHandler):
-    pass
-
-
-class _OtherPasswordPage(_TakesPasswords, handlers.ChangePasswordAdminHandler):
-    pass
-
-
-class _SignUpPage(_TakesPasswords, handlers.SignUpHandler):
-    async def post(self) -> None:
-        if self.db.query(UserInfo).filter_by(is_authorized=False).count() >= _MOST_WAITING:
-            raise web.HTTPError(429, f"{_MOST_WAITING} people wait for approval. Ask an admin.")
-        await super().post()
-
-    def get_result_message(
-        self, user: Any, is_human: bool, is_taken: bool, is_confirmed: bool, is_admin: bool
-    ) -> tuple[str, str]:
-        if user:
-            return "alert-info", "You have signed up. You can log in once an admin approves."
-        if not _NAME.fullmatch(self.get_body_argument("username", strip=False).lower()):
-            why = "A name has up to 24 of a-z, 0-9, - and _, and begins with a letter."
-        elif is_taken:
-            why = "That name is taken."
-        elif not is_confirmed:
-            why = "The two passwords differ."
-        else:
-            why = f"A password needs {_SHORTEST_PASSWORD} characters, and must not be a common one."
-        return "alert-danger", why

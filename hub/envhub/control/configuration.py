@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from jupyterhub.proxy import ConfigurableHTTPProxy
+from jupyterhub.utils import subdomain_hook_idna
 from traitlets.config import Config
 
 from envhub import variables
@@ -19,7 +20,7 @@ from envhub.control.network import LOOPBACK, Network, free_ports
 from envhub.control.spawner import Spawner, admit
 from envhub.errors import RefusedError
 from envhub.run_as import tied_command
-from envhub.web.pages import TRIAL_NOTICE
+from envhub.web.pages import GALLERY_PREFIX, TEMPLATE_FOLDER, TRIAL_NOTICE
 from envserver.text.commandline import python_running
 
 SERVER = "server"  # The name of the service, and of its log.
@@ -39,7 +40,8 @@ def configure(members: Members, network: Network) -> Config:
     hub_port, proxy_port, gallery_port, server_port = free_ports(4)
     server_port = data.settings.server.port or server_port
     gallery_url = f"http://{LOOPBACK}:{gallery_port}"
-    environment = _environment(is_trial)
+    gallery_page = _gallery_origin(network.origin) + GALLERY_PREFIX
+    environment = _environment(is_trial) | {variables.GALLERY_PAGE: gallery_page}
     config = Config()
 
     hub = config.JupyterHub
@@ -47,17 +49,23 @@ def configure(members: Members, network: Network) -> Config:
     hub.hub_bind_url = f"http://{LOOPBACK}:{hub_port}/hub/"
     if network.tls:
         hub.ssl_cert, hub.ssl_key = map(str, network.tls)
+    if network.origin:
+        hub.subdomain_host = network.origin
+        # Then no workspace can plant a cookie for another. Browsers allow it only with TLS.
+        hub.cookie_host_prefix_enabled = network.origin.startswith("https:")
     hub.upgrade_db = True  # It keeps a copy of the old database.
     hub.service_check_interval = 0  # The check only logs, and raises if it falls in a shutdown.
     hub.logging_config = _logging(data.logs / "hub.log")
-    hub.template_paths = [str(Path(__file__).with_name("html"))]
-    hub.template_vars = {"announcement": TRIAL_NOTICE} if is_trial else {}
+    hub.template_paths = [str(Path(__file__).with_name("html")), str(TEMPLATE_FOLDER)]
+    hub.template_vars = {
+        "announcement": TRIAL_NOTICE if is_trial else "",
+        "gallery_page": gallery_page,
+        "waiting": lambda user: user and user.admin and user.authenticator.count_waiting(),
+    }
     hub.load_roles = [
         {"name": "user", "scopes": ["self", _USE_GALLERY]},
-        {
-            "name": "server",
-            "scopes": ["users:activity!user", "access:servers!server", _USE_GALLERY],
-        },
+        # A workspace's own token does not open the workspace, or it would outlive a logout.
+        {"name": "server", "scopes": ["users:activity!user", _USE_GALLERY]},
     ]
     hub.services = [
         _gallery(members, gallery_url, environment),
@@ -81,10 +89,17 @@ def configure(members: Members, network: Network) -> Config:
     spawner.http_timeout = 300  # A whole class may log in at once.
     spawner.environment = environment | {
         variables.SERVER_ADDRESS: f"{LOOPBACK}:{server_port}",
-        variables.GALLERY_URL: f"{gallery_url}/services/gallery/",
+        variables.GALLERY_URL: gallery_url + GALLERY_PREFIX,
         "GRPC_VERBOSITY": "ERROR",  # Or each `!command` in a notebook gets a remark on forking.
     }
     return config
+
+
+def _gallery_origin(hub_origin: str) -> str:
+    if not hub_origin:
+        return ""
+    scheme, host = hub_origin.split("://")
+    return f"{scheme}://{subdomain_hook_idna('gallery', host, 'service')}"
 
 
 def _gallery(members: Members, url: str, environment: dict[str, str]) -> dict[str, Any]:

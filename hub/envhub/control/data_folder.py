@@ -25,7 +25,7 @@ class DataFolder:
         self.tokens = self.private / "tokens"
         self.logs = self.private / "logs"
         self.removed = self.private / "removed"
-        settings_file = path / "hub.toml"
+        self.settings_file = settings_file = path / "hub.toml"
         if not (create or settings_file.exists()):
             raise RefusedError(f"{path} holds no hub")
         _make_public_folder(path)

@@ -9,6 +9,7 @@ import ssl
 from dataclasses import dataclass
 from pathlib import Path
 
+from envhub.control.origins import choose_origin
 from envhub.errors import RefusedError
 
 LOOPBACK = "127.0.0.1"
@@ -18,11 +19,20 @@ LOOPBACK = "127.0.0.1"
 class Network:
     bind_url: str
     link: str
+    origin: str  # Workspaces are its subdomains. If it is empty, they all share the hub's.
     tls: tuple[Path, Path] | None  # The certificate and its key.
 
     @classmethod
     def choose(
-        cls, host: str, port: int, cert: Path | None, key: Path | None, trial: bool
+        cls,
+        host: str,
+        port: int,
+        cert: Path | None,
+        key: Path | None,
+        *,
+        trial: bool,
+        public_url: str | None,
+        one_origin: bool,
     ) -> Network:
         tls = _check_tls(cert, key)
         try:
@@ -46,8 +56,14 @@ class Network:
             raise RefusedError(
                 f"cannot listen on {host}:{port}: {why}. Choose another --port, or 0 for a free one"
             ) from None
-        name = socket.gethostname() if address.is_unspecified else host.strip("[]")
-        return cls(_url(tls, str(address), port), _url(tls, name, port), tls)
+        bind_url = _url(tls, str(address), port)
+        if one_origin or (trial and public_url is None):  # A trial has no colleagues.
+            name = socket.gethostname() if address.is_unspecified else host.strip("[]")
+            return cls(bind_url, _url(tls, name, port), "", tls)
+        origin = choose_origin(public_url, port, cert)
+        if public_url is None and str(address) not in (LOOPBACK, "::1"):
+            raise RefusedError(f"browsers look for {origin} on {LOOPBACK}, and not on {host}")
+        return cls(bind_url, f"{origin}/", origin, tls)
 
 
 def free_ports(count: int) -> list[int]:

@@ -13,7 +13,7 @@ from envhub.errors import RefusedError
 from envserver.server.access.users_file import MOST_IN_A_QUOTA
 from envserver.text.escaping import one_line
 
-FORMAT = 1
+FORMAT = 2
 DEFAULTS = Path(__file__).with_name("hub.toml")
 
 _Quota = Annotated[int | None, Field(ge=0, le=MOST_IN_A_QUOTA)]

@@ -14,11 +14,10 @@ from jupyterhub.log import log_request
 from jupyterhub.services.auth import HubOAuth
 from tornado import web
 
+from envhub import variables
 from envhub.gallery.routes import routes
 from envhub.gallery.store import Store
-
-# For how long a login is believed without asking the hub, and so outlasts a suspension.
-_TRUSTED_SECONDS = 5
+from envhub.web.pages import TRUSTED_SECONDS
 
 
 def main() -> None:
@@ -28,7 +27,11 @@ def main() -> None:
 
 
 async def _serve() -> None:
-    HubOAuth.instance(cache_max_age=_TRUSTED_SECONDS)
+    # JupyterHub tells only workspaces that it uses cookies which no subdomain can plant.
+    has_own_secure_origin = os.environ[variables.GALLERY_PAGE].startswith("https:")
+    HubOAuth.instance(
+        cache_max_age=TRUSTED_SECONDS, cookie_host_prefix_enabled=has_own_secure_origin
+    )
     application = web.Application(
         routes(),
         store=Store(Path.cwd()),

@@ -15,24 +15,23 @@ from tornado import web
 from envhub.errors import RefusedError
 from envhub.gallery.store import Store
 from envhub.publishing.archive import Archive
-from envhub.web.pages import Page
+from envhub.web.pages import GALLERY_PREFIX, Page, hub_url
 from envhub.web.uploads import Upload
-
-PREFIX = "/services/gallery/"
 
 _ON_A_PAGE = 24
 _CHUNK = 2**18
-# Nothing else is shown in place: the gallery has the origin of everybody's workspace.
+# Nothing else is shown in place: a page would run with its reader's login to the gallery.
 _MEDIA = {".png": "image/png", ".gif": "image/gif", ".mp4": "video/mp4", ".webm": "video/webm"}
 
 
 def routes() -> list[Any]:
-    publication = PREFIX + "([^/]+)/(project|dataset)/([^/]+)"
+    publication = GALLERY_PREFIX + "([^/]+)/(project|dataset)/([^/]+)"
     return [
-        (PREFIX, _Listing),
-        (PREFIX + "oauth_callback", HubOAuthCallbackHandler),
-        (PREFIX + "own", _Own),
-        (PREFIX + "own/(project|dataset)/([^/]+)/archive", _Publish),
+        (GALLERY_PREFIX, _Listing),
+        (GALLERY_PREFIX.rstrip("/"), web.RedirectHandler, {"url": GALLERY_PREFIX}),
+        (GALLERY_PREFIX + "oauth_callback", HubOAuthCallbackHandler),
+        (GALLERY_PREFIX + "own", _Own),
+        (GALLERY_PREFIX + "own/(project|dataset)/([^/]+)/archive", _Publish),
         (publication, _Details),
         (publication + "/download", _Download),
         (publication + "/withdraw", _Withdraw),
@@ -50,10 +49,10 @@ class _GalleryPage(HubOAuthenticated, Page):
         self.set_header("Content-Security-Policy", "sandbox; default-src 'none'; media-src 'self'")
 
     def viewer_name(self) -> str:
-        return str(self.current_user["name"])
+        return str(self.current_user["name"]) if self.current_user else ""
 
     def workspace_url(self) -> str:
-        return "/hub/user-redirect/"
+        return f"{hub_url()}user-redirect/"
 
     @property
     def store(self) -> Store:
@@ -83,28 +82,28 @@ class _Listing(_GalleryPage):
 
 
 class _Details(_GalleryPage):
-    def get(self, owner: str, kind: str, name: str) -> None:
-        publication = self.store.find(owner, kind, name)
+    def get(self, owner: str, kind: str, key: str) -> None:
+        publication = self.store.find(owner, kind, key)
         self.show(
             "publication.html", publication=publication, may_withdraw=self.may_withdraw(owner)
         )
 
 
 class _Download(_GalleryPage):
-    async def get(self, owner: str, kind: str, name: str) -> None:
-        with self.store.open(owner, kind, name) as file:
-            await self.send_download(file, name)
+    async def get(self, owner: str, kind: str, key: str) -> None:
+        with self.store.open(owner, kind, key) as file:
+            await self.send_download(file, self.store.find(owner, kind, key).name)
 
 
 class _Withdraw(_GalleryPage):
-    def get(self, owner: str, kind: str, name: str) -> None:
+    def get(self, owner: str, kind: str, key: str) -> None:
         self._check(owner)
-        self.show("withdraw.html", publication=self.store.find(owner, kind, name))
+        self.show("withdraw.html", publication=self.store.find(owner, kind, key))
 
-    def post(self, owner: str, kind: str, name: str) -> None:
+    def post(self, owner: str, kind: str, key: str) -> None:
         self._check(owner)
-        self.store.withdraw(owner, kind, name)
-        self.redirect(PREFIX, status=303)
+        self.store.withdraw(owner, kind, key)
+        self.redirect(GALLERY_PREFIX, status=303)
 
     def _check(self, owner: str) -> None:
         if not self.may_withdraw(owner):
@@ -112,8 +111,8 @@ class _Withdraw(_GalleryPage):
 
 
 class _Media(_GalleryPage):
-    async def get(self, owner: str, kind: str, name: str, path: str) -> None:
-        with self.store.open(owner, kind, name) as file:
+    async def get(self, owner: str, kind: str, key: str, path: str) -> None:
+        with self.store.open(owner, kind, key) as file:
             archive = Archive(file)
             size = archive.selection.files.get(path)
             content_type = _MEDIA.get(PurePosixPath(path).suffix.lower())
@@ -147,9 +146,9 @@ def _chunks(source: IO[bytes], size: int) -> Iterator[bytes]:
 
 class _Own(_GalleryPage):
     def get(self) -> None:
-        """When each of the caller's publications was made, by KIND/NAME."""
+        """The name and the time of each of the caller's publications, by KIND/ID."""
         own = self.store.listing(self.viewer_name())
-        self.finish({f"{each.kind}/{each.name}": each.published for each in own})
+        self.finish({f"{each.kind}/{each.id}": [each.name, each.published] for each in own})
 
 
 @web.stream_request_body
@@ -159,7 +158,7 @@ class _Publish(_GalleryPage, Upload):
         if self.current_user:
             self.begin_upload(self.store.folder)
 
-    async def put(self, kind: str, name: str) -> None:
+    async def put(self, kind: str, key: str) -> None:
         with self.take_upload() as file:
-            await asyncio.to_thread(self.store.publish, self.viewer_name(), kind, name, file)
+            await asyncio.to_thread(self.store.publish, self.viewer_name(), kind, key, file)
         self.set_status(204)

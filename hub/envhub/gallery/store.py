@@ -1,4 +1,4 @@
-"""The publications on disk, each as OWNER/KIND/NAME.zip."""
+"""The publications on disk, each as OWNER/KIND/ID.zip."""
 
 from __future__ import annotations
 
@@ -29,11 +29,15 @@ _DRAFT = ".draft-"
 class Publication:
     owner: str
     kind: str
-    name: str
+    id: str
     published: float
     manifest: Manifest
     selection: Selection
     dataset: Dataset | None
+
+    @property
+    def name(self) -> str:
+        return self.manifest.name or self.id  # In format 1, the name was the id.
 
 
 class Store:
@@ -53,16 +57,16 @@ class Store:
                 log.warning("cannot read %s: %s", path, error)
         return sorted(found, key=lambda each: each.published, reverse=True)
 
-    def find(self, owner: str, kind: str, name: str) -> Publication:
-        path = self._existing(owner, kind, name)
+    def find(self, owner: str, kind: str, key: str) -> Publication:
+        path = self._existing(owner, kind, key)
         return _read(path, path.stat().st_mtime_ns)
 
-    def open(self, owner: str, kind: str, name: str) -> IO[bytes]:
-        return self._existing(owner, kind, name).open("rb")
+    def open(self, owner: str, kind: str, key: str) -> IO[bytes]:
+        return self._existing(owner, kind, key).open("rb")
 
-    def publish(self, owner: str, kind: str, name: str, file: IO[bytes]) -> None:
-        """Replaces the owner's publication of that name, whole or not at all."""
-        path, archive = self._path(owner, kind, name), Archive(file)
+    def publish(self, owner: str, kind: str, key: str, file: IO[bytes]) -> None:
+        """Replaces the owner's publication of that id, whole or not at all."""
+        path, archive = self._path(owner, kind, key), Archive(file)
         archive.check_as_publication()
         if kind == "dataset":
             find_dataset(archive)
@@ -80,8 +84,8 @@ class Store:
             finally:
                 Path(draft).unlink(missing_ok=True)
 
-    def withdraw(self, owner: str, kind: str, name: str) -> None:
-        self._existing(owner, kind, name).unlink()
+    def withdraw(self, owner: str, kind: str, key: str) -> None:
+        self._existing(owner, kind, key).unlink()
 
     def _check_room(self, owner: str, path: Path, size: int) -> None:
         others = [each for each in (self.folder / owner).glob("*/*.zip") if each != path]
@@ -93,14 +97,14 @@ class Store:
             return
         raise RefusedError(f"That is past your limit of {limit}. Withdraw something first.", 413)
 
-    def _path(self, owner: str, kind: str, name: str) -> Path:
+    def _path(self, owner: str, kind: str, key: str) -> Path:
         if kind not in _KINDS:
             raise RefusedError("A publication is a project or a dataset.", 404)
-        return self.folder / limits.check_name(owner) / kind / f"{limits.check_name(name)}.zip"
+        return self.folder / limits.check_name(owner) / kind / f"{limits.check_name(key)}.zip"
 
-    def _existing(self, owner: str, kind: str, name: str) -> Path:
-        if not (path := self._path(owner, kind, name)).is_file():
-            raise RefusedError(f"{owner} has published no {kind} {name}, or has withdrawn it.", 404)
+    def _existing(self, owner: str, kind: str, key: str) -> Path:
+        if not (path := self._path(owner, kind, key)).is_file():
+            raise RefusedError(f"{owner} has published no such {kind}, or has withdrawn it.", 404)
         return path
 
 

@@ -21,6 +21,8 @@ from envhub.publishing.selection import Selection
 from envserver.text.escaping import one_line
 
 _CHUNK = 2**20
+_EARLIEST, _LATEST = 320_000_000, 4_300_000_000  # A zip file's times lie in 1980 to 2107.
+_NAME_IS_UTF8 = 0x800
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
 
 
@@ -34,8 +36,10 @@ def pack(
         archive.writestr(MANIFEST, manifest.encode())
         for count, path in enumerate(paths, 1):
             with _open_inside(folder, path) as source:
-                entry = zipfile.ZipInfo(path, time.localtime()[:6])
-                is_program = os.fstat(source.fileno()).st_mode & stat.S_IXUSR
+                status = os.fstat(source.fileno())
+                changed = min(max(status.st_mtime, _EARLIEST), _LATEST)
+                entry = zipfile.ZipInfo(path, time.localtime(changed)[:6])
+                is_program = status.st_mode & stat.S_IXUSR
                 entry.external_attr = (stat.S_IFREG | (0o755 if is_program else 0o644)) << 16
                 with archive.open(entry, "w") as target:
                     seen = b""
@@ -74,7 +78,7 @@ class Archive:
         self.selection = Selection()
         size = 0
         for entry in self._zip.infolist():
-            path = entry.filename.replace("\\", "/").removeprefix("./")  # As Windows and tar write.
+            path = _name(entry).replace("\\", "/").removeprefix("./")  # As Windows and tar write.
             if path.endswith("/") or not path or path == MANIFEST:
                 continue
             if _is_hidden(path):
@@ -84,6 +88,7 @@ class Archive:
                 raise _bad_entry(path, "is in it twice")
             _check_entry(path, entry)
             self._entries[path], self.selection.files[path] = entry, entry.file_size
+            self.selection.changed[path] = time.mktime((*entry.date_time, 0, 0, -1))
             check_amount(len(self._entries), size := size + entry.file_size)
         folders = {str(parent) for path in self._entries for parent in PurePosixPath(path).parents}
         for path in folders & self._entries.keys():
@@ -120,6 +125,7 @@ class Archive:
                     file.parent.mkdir(parents=True, exist_ok=True)
                     with _reading(), self.open(path) as source, file.open("xb") as target:
                         shutil.copyfileobj(source, target, _CHUNK)
+                    os.utime(file, (time.time(), self.selection.changed[path]))
                     if entry.external_attr >> 16 & stat.S_IXUSR:
                         file.chmod(0o700)
             if manifest:
@@ -147,6 +153,14 @@ def _reading() -> Iterator[None]:
         yield
     except _DAMAGE:
         raise RefusedError("That is not a zip file, or it is damaged.") from None
+
+
+def _name(entry: zipfile.ZipInfo) -> str:
+    """`zip -r` and a Mac write UTF-8 without saying so, and Python reads it as code page 437."""
+    if not entry.flag_bits & _NAME_IS_UTF8:
+        with contextlib.suppress(UnicodeError):
+            return entry.filename.encode("cp437").decode()
+    return entry.filename
 
 
 def _is_hidden(path: str) -> bool:

@@ -21,11 +21,20 @@ from envhub.publishing import limits
 TRIAL_NOTICE = (
     "This is a trial for one person. It runs under your own account, and isolates nothing."
 )
+OLD_FORM = (
+    "That page was opened under a login that has since ended or changed, so nothing was done. "
+    "Open the page again, and repeat it."
+)
+GALLERY_IS_DOWN = "The gallery does not answer. Try again in a minute."
+
+GALLERY_PREFIX = "/services/gallery/"
+TEMPLATE_FOLDER = Path(__file__).with_name("html")
+TRUSTED_SECONDS = 3  # For how long a login is believed without asking the hub again.
 
 _CHUNK = 2**18
 
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).with_name("html")),
+    loader=jinja2.FileSystemLoader(TEMPLATE_FOLDER),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
@@ -36,35 +45,50 @@ _TEMPLATES.filters["day"] = lambda seconds: f"{datetime.date.fromtimestamp(secon
 _TEMPLATES.globals["limits"] = limits
 
 
+def hub_url() -> str:
+    return f"{os.environ[variables.HUB_ORIGIN]}/hub/"
+
+
+def render_page(
+    handler: web.RequestHandler, template: str, *, is_framed: bool = False, **values: Any
+) -> str:
+    """Also sets the headers that the page needs."""
+    nonce, ancestors = secrets.token_urlsafe(), "self" if is_framed else "none"
+    handler.set_header(
+        "Content-Security-Policy",
+        "default-src 'none'; img-src 'self' data:; media-src 'self'; connect-src 'self'; "
+        f"style-src 'nonce-{nonce}'; script-src 'nonce-{nonce}'; frame-ancestors '{ancestors}'",
+    )
+    handler.set_header("Cache-Control", "no-store")
+    return _TEMPLATES.get_template(template).render(nonce=nonce, **values)
+
+
 class Page(web.RequestHandler):
     def viewer_name(self) -> str:
-        """Who is logged in."""
+        """Who is logged in, or nothing."""
         raise NotImplementedError
 
     def workspace_url(self) -> str:
         raise NotImplementedError
 
     def show(self, template: str, **values: Any) -> None:
-        nonce = secrets.token_urlsafe()
-        self.set_header(
-            "Content-Security-Policy",
-            "default-src 'none'; img-src 'self' data:; media-src 'self'; connect-src 'self'; "
-            f"style-src 'nonce-{nonce}'; script-src 'nonce-{nonce}'; frame-ancestors 'none'",
-        )
-        self.set_header("Cache-Control", "no-store")
-        page = _TEMPLATES.get_template(template).render(
-            nonce=nonce,
+        page = render_page(
+            self,
+            template,
             xsrf=self.xsrf_token.decode(),
             me=self.viewer_name(),
             workspace=self.workspace_url(),
+            hub=hub_url(),
+            gallery=os.environ[variables.GALLERY_PAGE],
             notice=TRIAL_NOTICE if variables.IS_TRIAL in os.environ else "",
             **values,
         )
         self.finish(page)
 
     async def send_download(self, file: IO[bytes], name: str) -> None:
+        file_name = quote(f"{name.replace('/', '.')}.zip")
         self.set_header("Content-Type", "application/zip")
-        self.set_header("Content-Disposition", f"attachment; filename*=UTF-8''{quote(name)}.zip")
+        self.set_header("Content-Disposition", f"attachment; filename*=UTF-8''{file_name}")
         self.set_header("Content-Length", file.seek(0, os.SEEK_END))
         file.seek(0)
         await self.send_chunks(iter(lambda: file.read(_CHUNK), b""))
@@ -89,8 +113,11 @@ class Page(web.RequestHandler):
             message = str(error)
         elif isinstance(error, OSError) and error.strerror:
             message = f"That failed: {error.strerror}."
-        if self.current_user and "text/html" in self.request.headers.get("Accept", ""):
-            self.show("refusal.html", message=message)
+        elif status_code == 403 and self.request.method != "GET":
+            message = OLD_FORM
+        if "text/html" in self.request.headers.get("Accept", ""):
+            typed = b"".join(self.request.body_arguments.get("description", []))
+            self.show("refusal.html", message=message, typed=typed.decode(errors="replace"))
         else:
             self.set_header("Content-Type", "text/plain; charset=utf-8")
             self.finish(message)

@@ -11,6 +11,7 @@ from traitlets.config import Config
 
 from envhub import variables
 from envhub.run_as import tied_command
+from envhub.web.pages import TRUSTED_SECONDS
 from envserver.text.commandline import python_running
 
 
@@ -19,7 +20,11 @@ def configure(config: Config) -> None:
     server.jpserver_extensions = {"envhub.workspace.extension": True, "jupyter_lsp": False}
     server.kernel_manager_class = "envhub.workspace.kernels.ProjectKernelManager"
     server.allow_root = variables.IS_TRIAL in os.environ
-    server.terminado_settings = {"shell_command": ["/bin/bash"]}  # A login shell would reset PATH.
+    # Not a login shell, which would reset PATH.
+    shell = ["/bin/bash", "--rcfile", str(Path(__file__).with_name("config") / "terminal.bash")]
+    server.terminado_settings = {"shell_command": shell}
+    config.HubAuth.cache_max_age = TRUSTED_SECONDS
+    config.FileContentsManager.always_delete_dir = True  # JupyterLab asks first.
     # On a port, any account of this machine could subscribe to all that a kernel prints.
     config.KernelManager.transport = "ipc"
 

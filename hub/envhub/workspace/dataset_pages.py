@@ -1,4 +1,4 @@
-"""Downloading a project's Minari dataset as a zip file, and uploading one."""
+"""Downloading a project's Minari dataset as a zip file, and uploading some."""
 
 from __future__ import annotations
 
@@ -12,16 +12,18 @@ from envhub.publishing.archive import Archive, pack
 from envhub.publishing.manifest import Manifest
 from envhub.web.uploads import Upload
 from envhub.workspace.page import WorkspacePage
-from envhub.workspace.publishing_pages import dataset_publication_name, scratch_file
+from envhub.workspace.publishing_pages import scratch_file
 
 
 class Download(WorkspacePage):
     async def get(self) -> None:
         dataset_id = self.get_argument("dataset", "")
-        folder, selection = await asyncio.to_thread(self.project.select_dataset, dataset_id)
+        datasets = self.project.datasets
+        selection = await asyncio.to_thread(datasets.select, dataset_id)
+        selection.check_amount()
         with scratch_file() as file:
-            await asyncio.to_thread(pack, folder, selection.files, Manifest(), file, [])
-            await self.send_download(file, dataset_publication_name(dataset_id))
+            await asyncio.to_thread(pack, datasets.folder, selection.files, Manifest(), file, [])
+            await self.send_download(file, dataset_id)
 
 
 @web.stream_request_body
@@ -34,5 +36,5 @@ class DatasetUpload(Upload, WorkspacePage):
     async def put(self) -> None:
         project = self.project
         with self.take_upload() as file:
-            await asyncio.to_thread(lambda: project.add_dataset(Archive(file)))
-        self.set_status(204)
+            added = await asyncio.to_thread(lambda: project.datasets.add(Archive(file)))
+        self.finish(added._asdict())

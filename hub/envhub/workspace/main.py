@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -18,4 +19,8 @@ def main() -> None:
         os.environ[variables.SOCKET_FOLDER] = sockets
         from jupyterhub.singleuser import main as serve
 
+        # JupyterHub overrules a configuration file on this, but not the command line.
+        sys.argv.append(
+            "--ServerApp.identity_provider_class=envhub.workspace.logins.IdentityProvider"
+        )
         serve()

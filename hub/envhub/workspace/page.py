@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,11 @@ class WorkspacePage(Page, JupyterHandler):
         await super().prepare(**options)
         if not self._finished:
             web.authenticated(lambda handler: None)(self)
+        if not self._finished:
+            await asyncio.to_thread(self.projects.make_copies_private)
 
     def viewer_name(self) -> str:
-        return os.environ["JUPYTERHUB_USER"]
+        return os.environ["JUPYTERHUB_USER"] if self.current_user else ""
 
     def workspace_url(self) -> str:
         return str(self.base_url)

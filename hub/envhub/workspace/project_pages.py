@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import asyncio
+import os
 
+from envhub import variables
 from envhub.errors import RefusedError
-from envhub.publishing.selection import Selection, select
+from envhub.publishing.manifest import read_manifest
+from envhub.publishing.selection import select
 from envhub.workspace import gallery_client
 from envhub.workspace.page import WorkspacePage
 from envhub.workspace.projects import TEMPLATES
-from envhub.workspace.publishing_pages import dataset_publication_name
+from envhub.workspace.waiting import count_waiting
 
 
 class ProjectList(WorkspacePage):
@@ -25,10 +28,12 @@ class ProjectList(WorkspacePage):
             await self._show(form, str(error))
 
     async def _show(self, form: dict[str, str], problem: str = "") -> None:
+        is_admin = self.current_user.hub_user.get("admin")
         self.show(
             "projects.html",
             projects=self.projects.listing(),
-            published=await _published(),
+            own=await gallery_client.own_publications(),
+            waiting=await count_waiting() if is_admin else 0,
             templates=TEMPLATES,
             form=form,
             problem=problem,
@@ -37,18 +42,21 @@ class ProjectList(WorkspacePage):
 
 class ProjectPage(WorkspacePage):
     async def get(self) -> None:
-        project, selection, problem = self.project, Selection(), ""
+        project, problem = self.project, ""
+        selection = await asyncio.to_thread(select, project.folder)
         try:
-            selection = await asyncio.to_thread(select, project.folder)
+            selection.check_amount()
         except RefusedError as error:
             problem = f"This project is too large to publish. {error}"
-        datasets = await asyncio.to_thread(project.datasets)
+        datasets = await asyncio.to_thread(project.datasets.listing)
         self.show(
             "project.html",
             project=project,
             selection=selection,
-            datasets=[(each, dataset_publication_name(each.id)) for each in datasets],
-            published=await _published(),
+            datasets=[
+                (each, read_manifest(project.datasets.folder / each.id)) for each in datasets
+            ],
+            own=await gallery_client.own_publications(),
             problem=problem,
         )
 
@@ -61,12 +69,4 @@ class ToGallery(WorkspacePage):
     """A launcher's tile can lead only to an address in the workspace."""
 
     def get(self) -> None:
-        self.redirect("/services/gallery/")
-
-
-async def _published() -> dict[str, float]:
-    """One's own work must stay in reach while the gallery is down."""
-    try:
-        return await gallery_client.own_publications()
-    except RefusedError:
-        return {}
+        self.redirect(os.environ[variables.GALLERY_PAGE])

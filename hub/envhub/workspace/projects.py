@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import dataclasses
-import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,15 +9,9 @@ from pathlib import Path
 from envhub.errors import RefusedError
 from envhub.publishing.archive import Archive, new_folder
 from envhub.publishing.limits import check_description, check_name, is_name
-from envhub.publishing.manifest import MANIFEST, MOST_MANIFEST_BYTES, Manifest
-from envhub.publishing.minari import (
-    METADATA,
-    MOST_METADATA_BYTES,
-    Dataset,
-    find_dataset,
-    read_metadata,
-)
-from envhub.publishing.selection import Selection, select
+from envhub.publishing.manifest import MANIFEST, Manifest, change_manifest, read_manifest
+from envhub.workspace.datasets import Datasets
+from envhub.workspace.identities import make_copies_private
 
 TEMPLATES = {
     "classic-control": "Classic control: balance CartPole on the shared server",
@@ -38,8 +29,8 @@ class Project:
         return self.folder.name
 
     @property
-    def datasets_folder(self) -> Path:
-        return self.folder / "datasets"
+    def datasets(self) -> Datasets:
+        return Datasets(self.folder / "datasets")
 
     @property
     def changed(self) -> float:
@@ -47,45 +38,14 @@ class Project:
 
     @property
     def manifest(self) -> Manifest:
-        """Any folder is a project, so one without a readable manifest has an empty one."""
-        with (
-            contextlib.suppress(OSError, RefusedError),
-            (self.folder / MANIFEST).open("rb") as file,
-        ):
-            return Manifest.decode(file.read(MOST_MANIFEST_BYTES))
-        return Manifest()
+        return read_manifest(self.folder)
 
     @property
     def first_notebook(self) -> str:
         return min((each.name for each in self.folder.glob("[!.]*.ipynb")), default="")
 
     def describe(self, description: str) -> None:
-        manifest = dataclasses.replace(self.manifest, description=check_description(description))
-        draft = self.folder / f"{MANIFEST}.draft"
-        draft.write_bytes(manifest.encode())
-        draft.replace(self.folder / MANIFEST)
-
-    def datasets(self) -> list[Dataset]:
-        """Minari finds a dataset by its path, so that is its id, whatever its metadata says."""
-        root, found = self.datasets_folder, []
-        for folder, folders, _ in () if root.is_symlink() else os.walk(root):
-            folders[:] = sorted(each for each in folders if not each.startswith("."))
-            with contextlib.suppress(OSError, RefusedError), Path(folder, METADATA).open("rb") as f:
-                dataset = read_metadata(f.read(MOST_METADATA_BYTES))
-                found.append(dataset._replace(id=str(Path(folder).relative_to(root))))
-                folders.clear()
-        return found
-
-    def select_dataset(self, dataset_id: str) -> tuple[Path, Selection]:
-        """Its files, with paths from the folder of datasets, so that Minari finds them unpacked."""
-        if dataset_id not in [each.id for each in self.datasets()]:
-            raise RefusedError(f"{self.name} has no dataset {dataset_id}.", 404)
-        root = self.datasets_folder
-        return root, select(root, f"{dataset_id}/")
-
-    def add_dataset(self, archive: Archive) -> None:
-        dataset, prefix = find_dataset(archive)
-        archive.unpack(self.datasets_folder / dataset.id, prefix)
+        change_manifest(self.folder, description=check_description(description))
 
 
 class Projects:
@@ -101,6 +61,11 @@ class Projects:
         if not _is_project(folder := self._folder / check_name(name)):
             raise RefusedError(f"You have no project {name}.", 404)
         return Project(folder)
+
+    def make_copies_private(self) -> None:
+        projects = self.listing()
+        make_copies_private(each.folder for each in projects)
+        make_copies_private(folder for each in projects for folder in each.datasets.folders())
 
     def containing(self, path: Path) -> Project | None:
         found = (each for each in (path, *path.parents) if each.parent == self._folder)
@@ -122,7 +87,7 @@ class Projects:
         return self.find(name)
 
     def add_copy(self, name: str, archive: Archive, source: str) -> Project:
-        manifest = dataclasses.replace(archive.manifest(), copied_from=source)
+        manifest = Manifest(archive.manifest().description, copied_from=source)
         archive.unpack(self._folder / check_name(name), manifest=manifest)
         return self.find(name)
 

@@ -7,6 +7,13 @@ async function upload(file) {
   if (file.size > Number(most)) throw new Error(`That is past the limit of ${limit}.`);
   const response = await fetch(url, { method: "PUT", body: file, headers: { "X-XSRFToken": xsrf } });
   if (!response.ok) throw new Error(await response.text());
+  return response.json();
+}
+
+function report({ datasets, left_out }) {
+  const lines = Object.entries(left_out).map(([path, why]) => `${path} (${why})`);
+  const rest = lines.length ? ["These files were left out:", ...lines] : [];
+  return [`Added ${datasets.join(", ")}.`, ...rest].join("\n");
 }
 
 input.addEventListener("change", async () => {
@@ -15,7 +22,7 @@ input.addEventListener("change", async () => {
   state.className = "";
   state.textContent = `Uploading ${file.name}…`;
   try {
-    await upload(file);
+    sessionStorage.setItem("upload", report(await upload(file)));
     location.reload();
   } catch (error) {
     state.className = "problem";
@@ -23,3 +30,12 @@ input.addEventListener("change", async () => {
     input.value = "";
   }
 });
+
+// The reload shows the new datasets, and the report must outlive it.
+if (sessionStorage.getItem("upload")) {
+  state.className = "notice text";
+  state.textContent = sessionStorage.getItem("upload");
+  sessionStorage.removeItem("upload");
+  history.scrollRestoration = "manual";
+  state.scrollIntoView({ block: "nearest" });
+}
