@@ -11,8 +11,8 @@ from playwright.sync_api import expect, sync_playwright
 import agentclient
 from tests.servers import BIN, ROOT, Server, fake
 from tests.viewer.fakes import offer
+from tests.viewer.pages import leave
 
-pytest.register_assert_rewrite("tests.viewer.pages")
 expect.set_options(timeout=30_000)
 
 BRIEF_TRAINING = {
@@ -129,8 +129,7 @@ def page(tab_in, window):
     yield page
     for event, listener in listeners.items():
         page.remove_listener(event, listener)
-    page.evaluate("location.hash = ''")  # Or the viewer would keep the test's game for it.
-    expect(page.locator(".stage")).to_have_count(0)
+    leave(page)
     page.goto("about:blank")
     page.mouse.move(0, 0)
     assert not faults

@@ -60,6 +60,14 @@ def play_paused(page, link, env, actor=None):
         page.get_by_label("Actions").select_option(actor)
 
 
+def leave(page):
+    """The viewer keeps the game of a page that only closes, and other tests count sessions."""
+    if page.url.partition("#")[2].startswith("play/") and page.locator(".stage").count():
+        expect(page.get_by_label("Speed")).to_be_enabled()  # It is connected.
+        page.evaluate("location.hash = ''")
+        expect(page.locator(".stage")).to_have_count(0)
+
+
 def start_over(page, seed):
     page.get_by_label("Seed").fill(str(seed))
     click(page, "Reset")

@@ -56,7 +56,7 @@ def test_a_run_s_failure_is_opened_and_stepped_through(page, link, headless, fai
     page.get_by_role("link", name="run/failures/<i>.envrec").click()
     picture = page.locator(".picture")
     expect(picture).to_have_text("sum 4")  # Just before the step that failed.
-    expect(page.get_by_role("alert")).to_contain_text("The recording has 5 steps, and ends thus")
+    expect(page.get_by_role("alert")).to_contain_text("The recording has 5 steps, and ends in a")
     click(page, "Step")
     expect(message(page)).to_contain_text("exit code 7")
     assert_plain_words(page)

@@ -15,6 +15,7 @@ from tests.viewer.pages import (
     button,
     click,
     colors,
+    leave,
     legend,
     names,
     pixels,
@@ -158,6 +159,7 @@ def test_lists_follow_a_training_a_video_and_a_deletion(page, link, runs, headle
     shutil.rmtree(run)
     expect(page.get_by_role("heading", name="The folder holds no runs yet")).to_be_visible()
     expect(actors).to_have_count(2)
+    leave(playing)
 
 
 def test_a_broken_run_gets_one_short_line_and_harms_no_other(page, link, runs):

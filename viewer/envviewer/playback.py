@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from agentclient import EnvError, Recording
+from envserver.policy import masks
 from envserver.wire import envserver_pb2 as pb
 from envviewer.game import Game, Replayed
 from envviewer.wording import explain
@@ -18,7 +19,7 @@ class Playback:
         for event in recording._message.events:
             if event.kind == pb.Event.STEP:
                 steps += 1
-            else:
+            elif event.name != masks.METHOD:  # It changes nothing, and precedes every step.
                 self._after_other_events.add(steps)
 
     @property

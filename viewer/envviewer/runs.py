@@ -22,6 +22,7 @@ from agentclient.sweeps.results import (
     read_file,
     read_results,
 )
+from envserver.recordings.files import SUFFIX
 
 _POLICY = "policy.safetensors"
 # A directory with two of these is a run. One alone may be anybody's.
@@ -29,7 +30,7 @@ _RUN_FILES = {CONFIG, EPISODES, SUMMARY, _POLICY, "checkpoint.safetensors"}
 _FAILURES = "failures"
 _DEEPEST = 4
 _VIDEOS = (".mp4", ".webm", ".gif")
-_RECORDING = ".envrec"
+_RECORDINGS = (SUFFIX,)
 _READING_SHARE = 0.1  # The most of its time that the viewer spends on one file that keeps growing.
 _QUICK_SECONDS = 0.05  # A file that is read faster than this is read at every change.
 
@@ -78,7 +79,7 @@ class Runs:
             "settings": run.settings,
             "infos": list(run.curves.infos),
             "videos": self._versions(folder, _VIDEOS),
-            "failures": list(self._versions(folder / _FAILURES, (_RECORDING,))),
+            "failures": list(self._versions(folder / _FAILURES, _RECORDINGS)),
             "hasPolicy": (folder / _POLICY).exists(),
             "problem": run.problem,
         }
@@ -101,7 +102,7 @@ class Runs:
         return self._file(name, _VIDEOS)
 
     def recording(self, name: str) -> Path:
-        return self._file(name, (_RECORDING,))
+        return self._file(name, _RECORDINGS)
 
     def _versions(self, folder: Path, endings: tuple[str, ...]) -> dict[str, str]:
         """Of each such file in the folder, by its name."""

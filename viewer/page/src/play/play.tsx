@@ -125,7 +125,7 @@ const loadingNote = (actor: string) =>
 function recordedFailure(status?: PlayStatus): string {
   const playback = status?.playback;
   if (!playback?.failure) return "";
-  return `The recording has ${whole(playback.steps)} steps, and ends thus: ${playback.failure}`;
+  return `The recording has ${whole(playback.steps)} steps, and ends in a failure. ${playback.failure}`;
 }
 
 /** What a failed game has left behind. */

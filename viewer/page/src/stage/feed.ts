@@ -71,10 +71,15 @@ export class Feed<Status> {
   }
 
   close(): void {
-    if (this.isOwner) this.send({ leave: true });
     clearTimeout(this.retry);
-    if (this.socket) this.socket.onclose = this.socket.onmessage = null;
-    this.socket?.close();
+    const { socket } = this;
+    const leave = () => {
+      if (this.isOwner) this.send({ leave: true }); // Or envviewer would keep the game.
+      socket?.close();
+    };
+    if (socket) socket.onclose = socket.onmessage = null;
+    if (socket?.readyState === WebSocket.CONNECTING) socket.onopen = leave;
+    else leave();
     this.picture.dispose();
   }
 }
