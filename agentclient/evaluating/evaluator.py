@@ -15,6 +15,7 @@ from agentclient.evaluating.in_workers import Lane, play_side_by_side
 from agentclient.evaluating.ledger import Ledger
 from agentclient.evaluating.observers import Observer
 from agentclient.target import Target
+from agentclient.transport.served_session import opening_for_evaluation
 from agentclient.vector import make_vec
 from agentclient.vector_env import RemoteVectorEnv
 
@@ -36,6 +37,7 @@ class Evaluator:
         else:
             self._lane.open()
 
+    @opening_for_evaluation()
     def vector(self) -> RemoteVectorEnv:
         self._lane.close()
         self._vector = self._vector or make_vec(

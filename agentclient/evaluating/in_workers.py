@@ -12,6 +12,7 @@ import numpy as np
 from agentclient.errors import EnvError, RefusedError, RemoteError, RunError, vector_reward_error
 from agentclient.evaluating.ledger import Ledger
 from agentclient.target import Target
+from agentclient.transport.served_session import opening_for_evaluation
 
 
 class Lane:
@@ -21,6 +22,7 @@ class Lane:
         self._target = target
         self._env: Any = None
 
+    @opening_for_evaluation()
     def open(self) -> Any:
         self._env = self._env or self._target.open_single()
         return self._env
