@@ -113,7 +113,7 @@ protos: .venv-floor/.ready
 
 # Rewrites the speed figures and plots in the docs. Run it with nothing else busy.
 bench: setup cpp .venv-peers/.ready
-	$(BIN)/python benchmarks/report.py
+	$(BIN)/python -m benchmarks.report
 
 .venv-peers/.ready: pyproject.toml requirements/peers.txt
 	$(PYTHON) -m venv .venv-peers

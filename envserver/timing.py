@@ -1,15 +1,32 @@
-"""Stepping at random against the clock, the same way in process and across the boundary."""
+"""Fair timing on a noisy machine, for `agentclient bench` and the benchmarks alike."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+import statistics
+from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 import gymnasium
 
 Step = Callable[[], object]
+Name = TypeVar("Name")
+Figure = TypeVar("Figure")
+
+PASSES = 5
+
+
+def in_turns(
+    contenders: Mapping[Name, Callable[[], Figure]], warm_up: bool = True
+) -> dict[Name, list[Figure]]:
+    """Each one's figure in each pass. They take turns, so that a noisy moment hits all alike."""
+    passes = [[each() for each in contenders.values()] for _ in range(PASSES + warm_up)][warm_up:]
+    return {name: [each[at] for each in passes] for at, name in enumerate(contenders)}
+
+
+def median_ratio(over: Sequence[float], under: Sequence[float]) -> float:
+    return statistics.median(a / b for a, b in zip(over, under, strict=True))
 
 
 def stepper(env: Any) -> Step:

@@ -22,11 +22,10 @@ from agentclient.vector import make_vec
 from envserver.core import describe_core
 from envserver.text.commandline import Parser, python_running, whole_number
 from envserver.text.escaping import one_line
-from envserver.timing import seconds_per_step, stepper
+from envserver.timing import PASSES, in_turns, seconds_per_step, stepper
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.worker_sizes import has_a_process_each
 
-_ROUNDS = 5
 _LOCAL = "in process"
 _NAMES = {"shm": "shared memory", "tcp": "tcp", "grpc": "gRPC"}
 
@@ -61,12 +60,9 @@ def bench(parser: Parser, arguments: list[str]) -> None:
                 own_server=bool((flags.env or flags.exec) and not flags.server),
             )
         )
-        # In turns, so that a noisy moment hits all alike. The first round warms up.
-        rounds = [
-            {way: time_steps(flags.seconds / _ROUNDS) for way, time_steps in timers.items()}
-            for _ in range(_ROUNDS + 1)
-        ]
-    times = {way: statistics.median(each[way] for each in rounds[1:]) for way in timers}
+        seconds = flags.seconds / PASSES
+        found = in_turns({way: functools.partial(each, seconds) for way, each in timers.items()})
+    times = {way: statistics.median(each) for way, each in found.items()}
     report = _report(name, flags.num_envs, times, has_a_process_each(target.environment, 0))
     print(f"{'':15}{'workers':>8}{'µs a step':>12}{'steps/s':>12}{'speed':>8}")
     for row in report["results"]:

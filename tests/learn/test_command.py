@@ -18,7 +18,7 @@ from tests.servers import BIN, assert_one_clear_error, assert_succeeds, fake, ou
 
 
 def test_the_main_job_learns_cartpole(server, tmp_path):
-    """The suite's only whole training. benchmarks/cartpole.py holds it to 475 on every seed."""
+    """The suite's only whole training. A benchmark holds it to 475 on every seed."""
     variables = os.environ | {"ENVSERVER_ADDRESS": server.address}
     result = run("agentclient", "train", "--algo", "ppo", cwd=tmp_path, env=variables)
     assert_succeeds(result)

@@ -82,7 +82,9 @@ def test_the_cpp_learner_rolls_out_with_masks(tasks, tmp_path, source):
 
 
 def test_ctrl_c_does_not_wait_for_a_rollout(tmp_path):
-    with Server(f"--env={ROOT}/benchmarks/simulators.py:Spiky", "--env-kwarg=share=1") as server:
+    with Server(
+        f"--env={ROOT}/benchmarks/harness/simulators.py:Spiky", "--env-kwarg=share=1"
+    ) as server:
         command = [BIN / "agentclient", "train", f"--server={server.address}", f"--out={tmp_path}"]
         command += ["--num-envs=1", "--rollout-steps=100000"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as training:

@@ -1,0 +1,1 @@
+"""What the benchmarks share: timing, servers, and environments that exist to be timed."""

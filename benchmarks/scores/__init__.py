@@ -1,0 +1,1 @@
+"""What the learners score. These take too long for `make bench`."""

@@ -1,0 +1,1 @@
+"""What servers, sessions and snapshots cost, and how they hold up."""

@@ -1,0 +1,1 @@
+"""How quickly environments step, beside the alternatives."""

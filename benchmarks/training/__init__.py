@@ -1,0 +1,1 @@
+"""How quickly whole trainings go."""
