@@ -30,7 +30,7 @@ def add_contents(app, page, source):
     """The sidebar follows the README's table of pages, so no page needs Sphinx's own syntax."""
     if page == root_doc:
         table = source[0].partition("\n## Manual\n")[2]
-        pages = re.findall(r"^\| \[.*?\]\((.*?)\)", table, re.MULTILINE)
+        pages = re.findall(r"\]\((\S*\.(?:md|rst))\)", table)
         source[0] += "\n".join(["", "```{toctree}", ":hidden:", *pages, "```"])
 
 

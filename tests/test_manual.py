@@ -37,11 +37,37 @@ def test_the_readmes_example_runs_as_pasted(tmp_path):
 
 @pytest.mark.parametrize(
     "page",
-    ["migrating", "python", "serving", "debugging", "snapshots", "many-steps", "multi-agent"],
+    [
+        *("migrating", "python", "serving", "debugging", "snapshots", "many-steps"),
+        *("multi-agent", "asyncio", "evaluation", "cpp"),
+    ],
 )
 def test_a_pages_python_examples_run_one_after_another(tmp_path, page):
     examples = examples_of(f"docs/{page}.md", tmp_path)
     run_program("\n".join(text for kind, text in examples if kind == "python"), tmp_path)
+
+
+def test_the_training_pages_examples_run_with_fewer_steps(tmp_path):
+    *examples, last = (
+        e for kind, e in examples_of("docs/training.md", tmp_path) if kind == "python"
+    )
+    examples = [each for each in examples if "sb3_contrib" not in each]  # test_examples.py has it.
+    export = (
+        "import sys, agentclient.cli\n"
+        "sys.argv[1:] = ['export', str(summary['run_dir']), 'policy.onnx']\n"
+        "agentclient.cli.main()"
+    )
+    program = "\n".join([*examples, export, last, "print(actions.shape)"])
+    assert run_program(program.replace("50_000", "200"), tmp_path).endswith("(4,)\n")
+
+
+def test_the_example_of_several_servers_runs_with_real_addresses(tmp_path, server):
+    example = next(e for kind, e in examples_of("docs/scaling.md", tmp_path) if kind == "python")
+    with Server("--env=CartPole-v1") as other:
+        for name, real in ("a.example:50051", server.address), ("b.example:50051", other.address):
+            example = example.replace(name, real)
+        program = f"import agentclient\n{example}print(len({{*envs.addresses}}))"
+        assert run_program(program, tmp_path) == "2\n"
 
 
 def test_the_tutorial_leads_from_a_file_to_an_exported_policy(tmp_path):

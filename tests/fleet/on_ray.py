@@ -3,6 +3,7 @@
 import http.server
 import json
 import os
+import re
 import sys
 import threading
 from pathlib import Path
@@ -12,7 +13,7 @@ import psutil
 import pytest
 
 import agentclient
-from tests.servers import assert_succeeds, eventually, run
+from tests.servers import ROOT, assert_succeeds, eventually, run
 
 OWN_ENV = "import gymnasium\ndef make():\n    return gymnasium.make('CartPole-v1')\n"
 ARM_ENV = """
@@ -56,7 +57,18 @@ def use_a_working_dir_behind_a_proxy(project, address):
         agentclient.make_vec(cluster.addresses, 1, token=cluster.token, tls=cluster.tls) as envs,
     ):
         assert envs.single_observation_space.shape == (3,)
+    run_the_manuals_example(project)
     ray.shutdown()
+
+
+def run_the_manuals_example(project):
+    """On fewer servers and cores."""
+    page = (ROOT / "docs/scaling.md").read_text()
+    example = re.search(r"```python\n(import agentclient.cluster.*?)```", page, re.DOTALL)[1]
+    for old, new in ("my_env.py:Arm", f"{project}/arm.py:make"), ("=8", "=1"), (": 4}", ": 1}"):
+        example = example.replace(old, new)
+    exec(example.replace(", 32,", ", 2,"), names := {})
+    assert names["envs"].num_envs == 2
 
 
 def meet_another_release(folder, address):
