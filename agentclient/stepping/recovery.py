@@ -227,4 +227,6 @@ def _suspects(worker: Worker, error: RemoteError) -> Sequence[int]:
 
 
 def _log_restart(error: EnvError) -> None:
-    log.warning("%s; restarting its worker", one_line(error.cause), extra={"error": error})
+    log.warning(
+        "%s; restarting its worker", one_line(error.cause), extra={"error": unraised(error)}
+    )
