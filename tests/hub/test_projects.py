@@ -40,7 +40,7 @@ def code_cells(notebook):
 
 
 def test_a_templates_notebook_leaves_a_policy_a_video_and_a_dataset(hub, ann, closing):
-    """Shortened. Another runs whole in the browser, and all do in benchmarks/serving/hub_templates.py."""
+    """Shortened. Another runs whole in the browser, and all do in the benchmark hub_templates."""
     page = ann.create("balance", "classic-control").url
     folder = hub.home("ann") / "projects/balance"
     kernel = closing(ann.start_kernel("projects/balance"))
