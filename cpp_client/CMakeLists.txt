@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(agentclient VERSION 0.2.0 LANGUAGES C CXX)
+project(agentclient VERSION 0.3.0 LANGUAGES C CXX)
 
 option(AGENTCLIENT_AGENT "Build the LibTorch agent and agentclient-cpp" ON)
 option(AGENTCLIENT_PYTHON "Build nativerl and the example simulator" ${AGENTCLIENT_AGENT})
