@@ -47,7 +47,10 @@ class LoopWaits(Waits):
 
     def run(self, work: Callable[[], T]) -> T:
         self.until_done(future := self._executor.submit(work), math.inf)
-        return future.result()
+        try:
+            return future.result()
+        finally:
+            del future  # Or its exception would make a cycle, and keep the session's memory mapped.
 
     def adapt(self, turns: Turns) -> Turns:
         return cast(Turns, _LoopTurns(turns))
