@@ -121,12 +121,12 @@ class _PropertyError(EnvRaisedError, AttributeError):
     """A property raised AttributeError, which callers catch as they would locally."""
 
 
-def unraised(error: RemoteError) -> RemoteError:
+Error = TypeVar("Error", bound=RemoteError)
+
+
+def unraised(error: Error) -> Error:
     """A copy to raise. A stored error's traceback would keep its session from being collected."""
     return copy.copy(error)
-
-
-Error = TypeVar("Error", bound=RemoteError)
 
 
 def also(

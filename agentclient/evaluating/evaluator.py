@@ -8,7 +8,7 @@ from typing import Any
 
 from gymnasium.vector import AutoresetMode
 
-from agentclient.errors import RemoteError
+from agentclient.errors import RemoteError, TooLargeError
 from agentclient.evaluating.actors import FunctionActor
 from agentclient.evaluating.in_vector import VectorPlay
 from agentclient.evaluating.in_workers import Lane, play_side_by_side
@@ -62,16 +62,18 @@ class Evaluator:
         """One of our own policies has `_runs_in_workers` and `_actor`."""
         limit = max_steps or self._target.environment.spec.max_episode_steps or MAX_STEPS
         try:
-            if observers or self._is_native or not getattr(policy, "_runs_in_workers", False):
+            if getattr(policy, "_runs_in_workers", False) and not (observers or self._is_native):
+                with contextlib.suppress(TooLargeError):  # Then the policy stays here.
+                    if self._num_envs == 1:
+                        self._lane.play(policy, ledger, limit, deterministic)
+                    else:
+                        play_side_by_side(
+                            self._target, self._num_envs, policy, ledger, limit, deterministic
+                        )
+            if ledger.waiting:
                 vector, own = self.vector(), getattr(policy, "_actor", None)
                 actor = own(vector, deterministic) if own else FunctionActor(policy, chunk, vector)
                 VectorPlay(vector, actor, ledger, limit, observers).run()
-            elif self._num_envs == 1:
-                self._lane.play(policy, ledger, limit, deterministic)
-            else:
-                play_side_by_side(
-                    self._target, self._num_envs, policy, ledger, limit, deterministic
-                )
         except RemoteError:
             self.close()  # The next one starts afresh.
             raise

@@ -9,7 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from agentclient.errors import EnvError, RefusedError, RemoteError, RunError, vector_reward_error
+from agentclient.errors import (
+    EnvError,
+    RefusedError,
+    RemoteError,
+    RunError,
+    TooLargeError,
+    vector_reward_error,
+)
 from agentclient.evaluating.ledger import Ledger
 from agentclient.target import Target
 from agentclient.transport.served_session import opening_for_evaluation
@@ -36,6 +43,9 @@ class Lane:
             except EnvError as error:
                 self.close()
                 ledger.fail(seed, error)
+            except TooLargeError:
+                ledger.waiting.appendleft(seed)
+                raise
             except RefusedError as error:
                 raise (error if error.step is None else RunError(str(error))) from None  # A mask.
             else:
@@ -64,6 +74,11 @@ def play_side_by_side(target: Target, count: int, *arguments: Any) -> None:
 
     for _ in range(count):
         threading.Thread(target=play, name="agentclient-evaluate", daemon=True).start()
+    too_large = None
     for _ in range(count):
-        if error := outcomes.get():
+        if isinstance(error := outcomes.get(), TooLargeError):
+            too_large = error  # Every lane must have put its seed back.
+        elif error:
             raise error
+    if too_large:
+        raise too_large

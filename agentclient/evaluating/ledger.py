@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from agentclient.errors import EnvError
+from agentclient.errors import EnvError, unraised
 from agentclient.evaluating.results import Episode, Evaluation, FailedEpisode
 from agentclient.infos import InfoReader
 from agentclient.vector_env import DEFAULT_MAX_RESTARTS
@@ -53,12 +53,12 @@ class Ledger:
     def fail(self, seed: int, error: EnvError) -> None:
         """It raises the error if there is no hope of any result."""
         with self._lock:
-            self._failures[seed] = FailedEpisode(seed, error)
+            self._failures[seed] = FailedEpisode(seed, kept := unraised(error))
             patience = min(len(self._seeds), DEFAULT_MAX_RESTARTS)
             if not self._may_fail or (not self._episodes and len(self._failures) >= patience):
                 raise error
             cause = one_line(error.cause)
-            log.warning("no return for the seed %d: %s", seed, cause, extra={"error": error})
+            log.warning("no return for the seed %d: %s", seed, cause, extra={"error": kept})
             self._show()
 
     def _show(self) -> None:

@@ -45,8 +45,7 @@ def _require_code(recorded: pb.Source, given: pb.Source, file: object) -> None:
         flags = one_line(shlex.join(source_flags(recorded)))
         raise RunError(
             f"{file} is for {flags}, which a program made from its own objects. Give them to "
-            "agentclient.train or agentclient.launch again, or name a function that makes it with "
-            "--env FILE.py:NAME"
+            "agentclient.train again, or name a function that makes it with --env FILE.py:NAME"
         )
     if lacks_code:
         raise RunError(

@@ -1,6 +1,7 @@
 """A run loses no file and no result to a crash, a plot, a failed resume or a spreadsheet."""
 
 import json
+import shutil
 
 import pytest
 import torch
@@ -64,6 +65,8 @@ def test_a_resume_that_fails_leaves_every_file_as_it_was(learner, tmp_path, fold
         assert learner.resume(tmp_path, "--steps", 96, "--max-restarts", 1).returncode == 1
     finally:
         (folder / "broken").unlink()
+    assert [*(tmp_path / "failures").glob("error-*.envrec")]
+    shutil.rmtree(tmp_path / "failures")
     assert files_of(tmp_path) == before
 
 
