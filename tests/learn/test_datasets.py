@@ -34,7 +34,7 @@ def test_images_are_stored_unchanged():
     image = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
     space = gymnasium.spaces.Box(0, 255, image.shape, np.uint8)
     played(gymnasium.wrappers.TransformObservation(Throttle(), lambda _: image, space)).save(
-        None, "ppo"
+        None, "ppo", [0]
     )
     assert (minari.load_dataset("throttle/ppo-v0")[0].observations == image).all()
 
