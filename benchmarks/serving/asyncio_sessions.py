@@ -13,10 +13,17 @@ import psutil
 
 import agentclient
 from benchmarks.harness.serving import megabytes, workers_of
-from benchmarks.harness.timing import DOCS, table
+from benchmarks.harness.timing import table
 
-CORRIDOR = f"{DOCS.parent}/examples/own_env.py:Corridor"
-HEADER = ["environment", "sessions", "s to open", "MB each", "step ms, median", "99th percentile"]
+HEADER = [
+    "environment",
+    "sessions",
+    "s stepping",
+    "s to open",
+    "MB each",
+    "step ms, median",
+    "99th percentile",
+]
 HEADER += ["most", "failures", "threads: client, server", "s to close"]
 
 
@@ -57,7 +64,7 @@ async def measure(address: str, server: psutil.Process, count: int, seconds: int
     began = perf_counter()
     await asyncio.gather(*(env.close() for env in envs))
     figures = [f"{figure:.1f}" for figure in (opening, each, *times, perf_counter() - began)]
-    return [f"{count:,}", *figures[:-1], count - len(played), threads, figures[-1]]
+    return [f"{count:,}", seconds, *figures[:-1], count - len(played), threads, figures[-1]]
 
 
 def row(env: str, count: int, seconds: int) -> list[object]:
@@ -68,9 +75,11 @@ def row(env: str, count: int, seconds: int) -> list[object]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--env", nargs="+", default=[CORRIDOR, "CartPole-v1"])
+    parser.add_argument("--env", nargs="+", default=["CartPole-v1"])
     parser.add_argument("--sessions", type=int, nargs="+", default=[100, 1000])
-    parser.add_argument("--seconds", type=int, default=300, help="of stepping, for each row")
+    parser.add_argument(
+        "--seconds", type=int, default=300, help="of stepping, for the most sessions"
+    )
     flags = parser.parse_args()
-    rows = [row(env, count, flags.seconds) for env in flags.env for count in flags.sessions]
-    print(f"Each session steps for {flags.seconds} s.", table(HEADER, rows), sep="\n\n")
+    seconds = {count: flags.seconds * count // max(flags.sessions) for count in flags.sessions}
+    print(table(HEADER, [row(env, *each) for env in flags.env for each in seconds.items()]))

@@ -101,6 +101,23 @@ def test_a_failure_that_comes_again_truncates_that_environment_alone(server, clo
     assert "environment 1" in got.infos[4]["env_failure"][1]
 
 
+def test_it_holds_for_steps_and_resets_of_only_some(server, closing):
+    envs, twin = twins(server, closing, "CartPole-v1", autoreset_mode="Disabled")
+    dice = np.random.default_rng(0)
+    for step in range(150):
+        ids = dice.permutation(3)[:2]
+        actions, results = dice.integers(2, size=2).tolist(), []
+        if step % 20 == 7:
+            kill(envs._driver.workers[step % 3 % 2])
+        for each in envs, twin:
+            each.send(actions, ids)
+            *_, terminated, truncated, _, got = result = each.recv(2)
+            mask = np.isin(range(3), got[terminated | truncated])
+            results.append([result, mask.any() and each.reset(options={"reset_mask": mask})])
+        assert_same(*results)
+    assert envs.restarts >= 6
+
+
 def test_it_holds_after_a_restore(server, closing):
     envs, twin = twins(server, closing, "CartPole-v1")
     snapshot = envs.snapshot()
