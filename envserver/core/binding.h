@@ -85,11 +85,11 @@ inline void set_item(PyObject* dict, PyObject* key, PyObject* value) {
   if (PyDict_SetItem(dict, key, value) < 0) throw PythonError();
 }
 
-// The memory of a writable and contiguous buffer.
+// The memory of a contiguous buffer.
 class Bytes {
  public:
-  explicit Bytes(PyObject* owner) {
-    if (PyObject_GetBuffer(owner, &buffer_, PyBUF_WRITABLE) < 0) throw PythonError();
+  explicit Bytes(PyObject* owner, int flags = PyBUF_WRITABLE) {
+    if (PyObject_GetBuffer(owner, &buffer_, flags) < 0) throw PythonError();
   }
   Bytes(Bytes&& other) noexcept : buffer_(std::exchange(other.buffer_, {})) {}
   ~Bytes() { PyBuffer_Release(&buffer_); }

@@ -8,8 +8,8 @@
 #include <chrono>
 #include <exception>
 #include <functional>
-#include <system_error>
 #include <mutex>
+#include <system_error>
 #include <thread>
 #include <utility>
 

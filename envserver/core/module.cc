@@ -6,6 +6,7 @@
 #include "closed_form.cc"  // So that the module is one translation unit.
 #include "closed_form_binding.h"
 #include "codecs.h"
+#include "folder.h"
 #include "info_table.h"
 #include "mlp_binding.h"
 #include "mlp_kernel.cc"
@@ -36,6 +37,7 @@ Object create_module() {
   ADD(TransitionCodec, METHOD(TransitionCodec, put), METHOD(TransitionCodec, get));
   ADD(TableCodec, METHOD(TableCodec, pack), METHOD(TableCodec, only_info));
   ADD(ResultReader, METHOD(ResultReader, read));
+  ADD(Folder, METHOD(Folder, fold));
   ADD(Mlp, METHOD(Mlp, forward));
   ADD(RowActor, METHOD(RowActor, act));
   ADD(PpoGradient, METHOD(PpoGradient, gradient));

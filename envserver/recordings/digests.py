@@ -12,21 +12,29 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from envserver.core import compiled
+
 OUTCOME = struct.Struct("<d??")
 CHECKSUM_BYTES = 4
 
-_FOLD_BYTES = 16384
-_FOLD_WORDS = 509  # A prime, so that the rows of an image do not line up.
+_FOLD_BYTES = 2048
+_FOLD_WORDS = 61  # A prime, so that the rows of an image do not line up.
+
+
+def _fold(data: bytes | memoryview) -> bytes:
+    """The sums of its words in rows, and then the rest. Adding is much quicker than a CRC."""
+    count = len(data) // (8 * _FOLD_WORDS) * _FOLD_WORDS
+    words = np.frombuffer(data, "<u8", count).reshape(-1, _FOLD_WORDS)
+    return b"".join((np.add.reduce(words).data, data[8 * count :]))
+
+
+_fold_in_use = compiled.Folder(_FOLD_WORDS).fold if compiled else _fold
 
 
 def checksum(leaves: Iterable[bytes | memoryview]) -> bytes:
     crc = 0
     for data in leaves:
-        if len(data) > _FOLD_BYTES:  # Adding words is several times quicker than a CRC.
-            count = len(data) // (8 * _FOLD_WORDS) * _FOLD_WORDS
-            words = np.frombuffer(data, "<u8", count).reshape(-1, _FOLD_WORDS)
-            crc, data = zlib.crc32(np.add.reduce(words).data, crc), data[8 * count :]
-        crc = zlib.crc32(data, crc)
+        crc = zlib.crc32(_fold_in_use(data) if len(data) > _FOLD_BYTES else data, crc)
     return crc.to_bytes(CHECKSUM_BYTES, "little")
 
 

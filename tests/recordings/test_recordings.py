@@ -10,7 +10,7 @@ import pytest
 
 import agentclient
 from agentclient import Recording, RecordingError, ReplayError
-from envserver.recordings import files
+from envserver.recordings import digests, files
 from envserver.worker.recording.writer import BYTES_EACH
 from tests.exact import assert_same
 from tests.recordings.envs import Fragile
@@ -198,3 +198,14 @@ def test_a_bad_file_is_refused_in_words(tmp_path, change, words):
     (path := tmp_path / "bad.envrec").write_bytes(change(STORED.read_bytes()))
     with pytest.raises(RecordingError, match=words):
         Recording.load(path)
+
+
+@pytest.mark.parametrize("size", [2049, 488 * 7, 28_224])
+def test_the_core_folds_as_python_does_and_one_bit_changes_a_checksum(size):
+    data = bytearray(np.random.default_rng(0).bytes(size))
+    assert digests._fold_in_use(data) == digests._fold(data)
+    before = digests.checksum([data])
+    for at in (0, size // 2, size - 1):
+        data[at] ^= 1
+        assert digests.checksum([data]) != before
+        data[at] ^= 1

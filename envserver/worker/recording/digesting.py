@@ -23,10 +23,10 @@ def digest_of(observations: Tree, transition: Transition) -> bytes:
     with contextlib.suppress(*_MISFITS):
         total = reward if type(reward) is float else np.asarray(reward).sum()
         outcome = OUTCOME.pack(total, bool(terminated), bool(truncated))
-    return checksum([_bytes_of(leaf, observation) for leaf in observations.leaves]) + outcome
+    return checksum([bytes_of(leaf, observation) for leaf in observations.leaves]) + outcome
 
 
-def _bytes_of(leaf: Leaf, observation: Any) -> bytes | memoryview:
+def bytes_of(leaf: Leaf, observation: Any) -> bytes | memoryview:
     """What is no plain data cannot be compared, and so does not count."""
     try:
         if leaf.dtype is None:

@@ -17,14 +17,16 @@ from envserver.recordings.excerpts import Events
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.encoding import markers
+from envserver.wire.frames.layout import some_rows
 from envserver.wire.frames.tapes import spans_of
+from envserver.wire.frames.tree import Leaf
 from envserver.wire.plan import Plan
 from envserver.worker import packing
 from envserver.worker.frames.frames import Frames
 from envserver.worker.groups.group import Group
 from envserver.worker.groups.library import LibraryGroup
 from envserver.worker.loading.sharing import is_shareable
-from envserver.worker.recording.digesting import digest_of
+from envserver.worker.recording.digesting import bytes_of, digest_of
 from envserver.worker.recording.generators import read_generators
 from envserver.worker.recording.writer import Writer
 from envserver.worker.simulators.env import SimulatorEnv
@@ -58,6 +60,7 @@ class Recorder:
         self._is_raw = frames.observations.fixed and sum(widths) <= _MOST_RAW_BYTES
         self._actions: list[Any] = [entries.STEP, *spans_of(slots.actions)]
         self._results: list[Any] = [entries.RESULTS, *observed, *(slot.data for slot in slots[2:])]
+        self._parts = [] if self._is_raw else [*map(self._parts_of, range(count))]
         nest = markers.pack(frames.actions.join(range(len(frames.actions.leaves))))
         leaves = [slot and [slot.rows.dtype.str, slot.rows.shape[1:]] for slot in slots.actions]
         form = entry(entries.FORM, [count, self._plan.autoreset, nest, leaves, widths])
@@ -93,13 +96,22 @@ class Recorder:
 
     def _digest(self, row: int) -> bytes:
         frames = self._frames
-        if not (frames.observations.fixed and frames.holds_results):
+        if not frames.holds_results:
             return digest_of(frames.observations, frames.latest[row])
-        count, parts = len(self._lasting), []
-        for span in self._results[1:]:
-            width = len(span) // count
-            parts.append(span[row * width : (row + 1) * width])
-        return checksum(parts[:-3]) + b"".join(parts[-3:])
+        *leaves, reward, terminated, truncated = self._parts[row]
+        if not frames.observations.fixed:
+            observation = frames.latest[row][0]
+            leaves = [bytes_of(e, observation) if type(e) is Leaf else e for e in leaves]
+        return b"".join((checksum(leaves), reward, terminated, truncated))
+
+    def _parts_of(self, row: int) -> list[Any]:
+        """Its bytes in each slot of the result frame. A leaf without a slot stands for itself."""
+        slots, leaves = (
+            some_rows(self._frames.slots, range(row, row + 1)),
+            self._frames.observations.leaves,
+        )
+        pairs = zip(slots.observations, leaves, strict=True)
+        return [slot.data if slot else leaf for slot, leaf in pairs] + [e.data for e in slots[2:]]
 
     def after_command(self) -> None:
         self.writer.close_operation(_DONE, True)
