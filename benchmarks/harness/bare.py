@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import multiprocessing
-import os
 import queue
-import select
 import socket
 import struct
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
@@ -21,16 +18,8 @@ import numpy as np
 Make = Callable[[], gymnasium.Env[Any, Any]]
 
 RESET = 255  # In place of an action.
-SPIN_SECONDS = 200e-6
 SCALARS = struct.Struct("d??")
 GRPC_OPTIONS = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
-
-
-def spin_until_readable(connection: socket.socket) -> None:
-    """As our own ends wait. A blocking `recv` would pay for a wake-up that they do not."""
-    end = time.monotonic() + SPIN_SECONDS
-    while not select.select([connection], [], [], 0)[0] and time.monotonic() < end:
-        os.sched_yield()
 
 
 def answer(env: gymnasium.Env[Any, Any], action: int) -> tuple[bytes, memoryview]:
@@ -73,7 +62,6 @@ class BareSocket(Bare):
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         while request := connection.recv(1):
             connection.sendmsg(answer(env, request[0]))
-            spin_until_readable(connection)
 
     def connect(self, port: int) -> None:
         self._socket = socket.create_connection(("127.0.0.1", port))
@@ -82,7 +70,6 @@ class BareSocket(Bare):
 
     def exchange(self, request: bytes) -> Any:
         self._socket.send(request)
-        spin_until_readable(self._socket)
         return self._socket.recv(self._size, socket.MSG_WAITALL)
 
 

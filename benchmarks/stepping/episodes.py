@@ -16,7 +16,7 @@ import agentclient
 from benchmarks.harness.timing import alternate, ratio, ratio_of, table, timed
 
 SEEDS, WORLDS = range(200), 16
-WEIGHTS = np.random.default_rng(5).normal(0, 0.1, (11, 3))
+WEIGHTS = np.random.default_rng(0).normal(0, 0.02, (11, 3))
 
 
 def policy(observations: Any) -> Any:
@@ -54,22 +54,15 @@ def several_agents() -> list[list[str]]:
         theirs = supersuit.concat_vec_envs_v1(one, WORLDS, num_cpus=2)  # First, because it forks.
         stack.callback(theirs.close)
         server = stack.enter_context(agentclient.launch("mpe2.simple_spread_v4:parallel_env"))
-        ours, shared = (
-            stack.enter_context(agentclient.make_parallel_vec(server.address, WORLDS, workers=each))
-            for each in (None, 2)
-        )
-        for each in (*worlds, theirs, ours, shared):
+        ours = stack.enter_context(agentclient.make_parallel_vec(server.address, WORLDS))
+        for each in (*worlds, theirs, ours):
             each.reset(seed=0)
         actions = dict.fromkeys(agents, np.ones(WORLDS, np.int64))
         peers = {"a local loop": locally}
         peers["SuperSuit on 2 processes"] = lambda: theirs.step(np.ones(theirs.num_envs, np.int64))
-        ways = {"": lambda: ours.step(actions), ", `workers=2`": lambda: shared.step(actions)}
-        times = alternate(peers | ways, 0.6)
-    return [
-        [f"{WORLDS} `simple_spread`{way}", peer, f"{ratio(times[peer], times[way], np.mean):.2f}×"]
-        for way in ways
-        for peer in peers
-    ]
+        times = alternate(peers | {"ours": lambda: ours.step(actions)}, 0.6)
+    speeds = {peer: ratio(times[peer], times["ours"], np.mean) for peer in peers}
+    return [[f"{WORLDS} `simple_spread`", peer, f"{each:.2f}×"] for peer, each in speeds.items()]
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import inspect
 import types
 from collections.abc import Iterator
@@ -100,8 +101,26 @@ def layers(env: Any) -> Iterator[Any]:
     innermost = getattr(env, "unwrapped", env)
     while env is not innermost and env is not None:
         yield env
-        env = next(filter(None, map(vars(env).get, ("env", "aec_env"))), None)
+        env = own_attribute(env, "env") or own_attribute(env, "aec_env")
     yield innermost
+
+
+# These two do without `vars`. Once an object's `__dict__` has been asked for, CPython looks its
+# attributes up more slowly, which costs a cheap environment an eighth of its speed.
+
+
+def own_attribute(holder: Any, name: str) -> Any:
+    """None if it has none. No wrapper forwards it."""
+    try:
+        return object.__getattribute__(holder, name)
+    except AttributeError:
+        return None
+
+
+def held_values(holder: Any) -> list[Any]:
+    """Those of its attributes, and of any dict among them."""
+    held = gc.get_referents(holder)
+    return held + [value for each in held if type(each) is dict for value in each.values()]
 
 
 def _follow(env: Any, path: list[str]) -> Any:

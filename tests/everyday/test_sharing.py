@@ -1,5 +1,6 @@
 """Environments share a process only where that is known, declared or asked for."""
 
+import copy
 import functools
 import os
 import random
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from gymnasium import wrappers
 from gymnasium.envs.classic_control import CartPoleEnv
+from mpe2 import simple_spread_v4
 from stable_baselines3.common import atari_wrappers
 from stable_baselines3.common.monitor import Monitor
 
@@ -17,6 +19,7 @@ from agentclient.sb3 import SubprocVecEnv
 from envserver.link.kernel import kernel
 from envserver.worker.attributes import layers
 from envserver.worker.loading import presets, sharing
+from envserver.worker.loading.parallel import AllAgents
 from envserver.worker.loading.sharing import is_shareable
 from tests.exact import assert_same
 from tests.servers import Server, fake, output_of, run
@@ -51,6 +54,7 @@ LISTED = [
         Monitor(gymnasium.make(PONG)), action_repeat_probability=0.2
     ),
     lambda: wrappers.AtariPreprocessing(gymnasium.make(PONG, frameskip=1)),
+    lambda: AllAgents(simple_spread_v4.parallel_env()),
 ]
 
 
@@ -64,7 +68,7 @@ def course(env, neighbour=None):
                 neighbour.action_space.sample()
             )
             np.random.seed(step), random.seed(step)
-        results.append([np.array(each) for each in env.step(env.action_space.sample())[:4]])
+        results.append(copy.deepcopy(env.step(env.action_space.sample())[:4]))
     return results
 
 
@@ -73,7 +77,7 @@ def test_every_listed_kind_is_undisturbed_by_a_neighbour():
     seen = set()
     for make in LISTED:
         env = make()
-        assert is_shareable(env), env
+        assert is_shareable(env.env if isinstance(env, AllAgents) else env), env
         assert_same(course(make(), neighbour=make()), course(env))
         seen |= {type(each).__name__ for each in layers(env)} | {type(env.unwrapped).__module__}
     assert set().union(*sharing.WRAPPERS.values()) <= seen

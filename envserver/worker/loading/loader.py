@@ -71,12 +71,11 @@ class Loader:
         self._check(env, offer.spec)
         for name, wrap in wrappers:
             self._check(env := wrap(env), name)
-        if plan.kind is Kind.VECTOR and interface_of(env) == pb.PARALLEL:
-            env = AllAgents(env)
         if plan.checks_sharing and not is_shareable(env):
             env.close()
             raise RefusedError(NOT_SHAREABLE)
-        return env
+        is_batched = plan.kind is Kind.VECTOR and interface_of(env) == pb.PARALLEL
+        return AllAgents(env) if is_batched else env
 
     def _kwargs(self, row: int) -> dict[str, Any]:
         """The operator's, and then the client's."""

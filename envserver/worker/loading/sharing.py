@@ -10,11 +10,11 @@ import functools
 import inspect
 from typing import Any
 
-from envserver.worker.attributes import layers
+from envserver.worker.attributes import held_values, layers, own_attribute
 
 FAMILIES = (
     *(f"gymnasium.envs.{each}." for each in ("classic_control", "toy_text", "box2d", "mujoco")),
-    "ale_py.",
+    *("ale_py.", "mpe2."),
 )
 WRAPPERS = {
     "gymnasium": {
@@ -24,12 +24,13 @@ WRAPPERS = {
         *("FrameStackObservation", "GrayscaleObservation", "ResizeObservation"),
         *("MaxAndSkipObservation", "AtariPreprocessing"),
     },
+    "pettingzoo": {"aec_to_parallel_wrapper", "OrderEnforcingWrapper", "AssertOutOfBoundsWrapper"},
     "stable_baselines3": {
         *("Monitor", "AtariWrapper", "NoopResetEnv", "MaxAndSkipEnv", "EpisodicLifeEnv"),
         *("FireResetEnv", "WarpFrame", "ClipRewardEnv", "StickyActionEnv"),
     },
 }
-_PACKAGES = {*WRAPPERS, "ale_py", "envserver"}
+_PACKAGES = {*WRAPPERS, "ale_py", "mpe2", "envserver"}
 
 
 def is_shareable(env: Any) -> bool:
@@ -51,13 +52,13 @@ def _package(value: Any) -> str:
 
 def _is_listed(wrapper: Any) -> bool:
     kind = type(wrapper)
-    is_of_a_preset = _package(vars(wrapper).get("func")) == "envserver"
+    is_of_a_preset = _package(own_attribute(wrapper, "func")) == "envserver"
     return is_of_a_preset or kind.__name__ in WRAPPERS.get(_package(kind), ())
 
 
 def _holds_a_users_function(layer: Any) -> bool:
     """As an argument, or as a patch of the object or of its class."""
-    for value in [*vars(layer).values(), *vars(type(layer)).values()]:
+    for value in [*held_values(layer), *vars(type(layer)).values()]:
         if isinstance(value, functools.partial):
             return True
         function = value.__func__ if inspect.ismethod(value) else value

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import random
 import sys
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from envserver.wire.encoding import values
-from envserver.worker.attributes import layers
+from envserver.worker.attributes import held_values, layers, own_attribute
 from envserver.worker.errors import RefusedError
 from envserver.worker.simulators.env import SimulatorEnv
 
@@ -29,14 +28,21 @@ def read_generators(env: Any, is_seeded: bool, with_globals: bool) -> bytes:
         found["own"] = [
             [depth, name, _KINDS.index(type(value)), _state_of(value)]
             for depth, layer in enumerate(reversed([*layers(env)]))
-            for name, value in getattr(layer, "__dict__", {}).items()
-            if type(value) in _KINDS
+            for name, value in _generators_of(layer).items()
         ]
     if with_globals:
         found |= {"random": _state_of(random), "numpy": _state_of(np.random)}
         if torch := sys.modules.get("torch"):
             found["torch"] = torch.get_rng_state().numpy()
     return values.pack(found)
+
+
+def _generators_of(layer: Any) -> dict[str, Any]:
+    """By name. Most environments have only Gymnasium's, and then `vars` need not slow them."""
+    usual = own_attribute(layer, "_np_random")
+    if all(each is usual for each in held_values(layer) if type(each) in _KINDS):
+        return {"_np_random": usual} if type(usual) in _KINDS else {}
+    return {name: value for name, value in vars(layer).items() if type(value) in _KINDS}
 
 
 def _state_of(generator: Any) -> Any:
@@ -77,10 +83,12 @@ def _put_own(holders: list[Any], found: Any) -> None:
     if type(seed := found.get("np_random_seed")) is int:
         holders[-1]._np_random_seed = seed
     for depth, name, kind, state in found.get("own", ()):
+        if name.startswith("__"):
+            raise ValueError(f"{name!r} is no name for a generator")
         holder = holders[-1 - depth]  # From the inside, so that one more wrapper does no harm.
-        generator = inspect.getattr_static(holder, name, None)
+        generator = own_attribute(holder, name)
         if generator is None:  # A seeded reset had made it.
-            generator = vars(holder)[name] = _KINDS[kind]() if kind else state
+            object.__setattr__(holder, name, generator := _KINDS[kind]() if kind else state)
         if type(generator) is not _KINDS[kind]:
             raise TypeError(f"{name!r} is no generator")
         _put(generator, state)
