@@ -16,7 +16,7 @@ from envserver.wire.worker_sizes import divide_evenly
 
 _INTERFACES = {
     pb.GYMNASIUM: "a Gymnasium environment; open it with make or make_vec",
-    pb.PARALLEL: "a parallel PettingZoo environment; use make_parallel or make_parallel_vec",
+    pb.PARALLEL: "PettingZoo's ParallelEnv; open it with make_parallel or make_parallel_vec",
     pb.AEC: "a PettingZoo environment with turns (AEC); open it with make_aec",
 }
 

@@ -128,9 +128,9 @@ def test_an_error_brings_its_traceback(remote):
 @pytest.mark.parametrize(
     ("make", "name", "right"),
     [
-        ("make", "spread", "make_parallel"),
+        ("make", "spread", "make_parallel or make_parallel_vec"),
         ("make_vec", "tictactoe", "make_aec"),
-        ("make_aec", "spread", "make_parallel"),
+        ("make_aec", "spread", "make_parallel or make_parallel_vec"),
         ("make_parallel", "tictactoe", "make_aec"),
         ("make_parallel", TREASURE, "make or make_vec"),
     ],
