@@ -59,7 +59,7 @@ def test_every_command_has_the_same_flags_and_choices(old):
     new = interface.flags()
     assert {"envserver --env", "agentclient train --algo ppo"} <= old["flags"].keys()
     for flag, before in old["flags"].items():
-        assert new[flag] in (before, before | {"required": False}), flag
+        assert new[flag] in (before, before and before | {"required": False}), flag
 
 
 def test_the_specs_that_it_saved_make_environments(release, server):
