@@ -23,12 +23,11 @@ from envserver.host.families import end_families
 from envserver.host.interpreters import choose_pythons, variables_for
 from envserver.text.commandline import Parser, python_running
 from envserver.text.escaping import one_line, printable
-from envserver.text.specs import EXEC, command_in, default_name
+from envserver.text.specs import DROP_IN, EXEC, command_in, default_name
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.failures import how_it_ended
 from envserver.wire.plan import MARK_VARIABLE, Offer, Plan
 
-_DROP_IN = "env_fns"  # What a drop-in vector has as its spec.
 # It leaves when the program does, and otherwise shows where that has stopped.
 _GDB_COMMANDS = """\
 set debuginfod enabled off
@@ -67,7 +66,7 @@ def replay(parser: Parser, arguments: list[str]) -> None:
 
 def _plan(recording: pb.Recording, flags: argparse.Namespace) -> Plan:
     given = source_from(flags)
-    if recording.source.spec == _DROP_IN and not (given and given.spec):
+    if recording.source.spec == DROP_IN and not (given and given.spec):
         raise RunError(
             f"{flags.file} is from a drop-in vector. Name a function that makes its environment, "
             "with --env FILE.py:NAME"

@@ -28,11 +28,11 @@ from envserver.host.snapshots import Snapshots
 from envserver.host.starter import Starter, WorkerStarter
 from envserver.link.inheritance import file_holding
 from envserver.link.kernel import kernel
+from envserver.text.specs import DROP_IN
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.plan import Offer, Original, Plan
 from envserver.wire.worker_sizes import divide_evenly
 
-_NAME = "env_fns"
 _MAX_MESSAGE, _MAX_SNAPSHOTS = 2000 * 2**20, 1024
 
 
@@ -74,7 +74,7 @@ class LocalHost:
     def _make_host(self, vector: pb.Vector) -> Host:
         hosting, context = self._hosting, context_for(self._hosting.start_method)
         offer = Offer(
-            _NAME, _NAME, python=_usable_python(hosting.python) if hosting.python else None
+            DROP_IN, DROP_IN, python=_usable_python(hosting.python) if hosting.python else None
         )
         children = self.children = self._held.enter_context(contextlib.closing(PolledChildren()))
         forks = context.get_start_method() == "fork"
@@ -100,8 +100,8 @@ class LocalHost:
         )
         unlimited = functools.partial(Quota, flag="", limit=sys.maxsize)
         return Host(
-            plans={_NAME: plan},
-            environments={_NAME: pb.Environment(name=_NAME, shareable=self._may_share(vector))},
+            plans={DROP_IN: plan},
+            environments={DROP_IN: pb.Environment(name=DROP_IN, shareable=self._may_share(vector))},
             starter=starter,
             snapshots=Snapshots(
                 Quota("snapshots", "one for each worker", _MAX_SNAPSHOTS), children

@@ -6,6 +6,7 @@ import re
 from pathlib import PurePath
 
 EXEC = "exec:"  # Followed by a command. `--exec COMMAND` is short for it.
+DROP_IN = "env_fns"  # What a drop-in vector has as its name and its spec.
 
 _LIBRARY = re.compile(r"(lib)?(.+?)\.(so(\.\d+)*|dylib)")
 

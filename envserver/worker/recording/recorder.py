@@ -11,7 +11,7 @@ from typing import Any
 from envserver.link.block import JOURNAL
 from envserver.link.ends import Link
 from envserver.recordings import entries
-from envserver.recordings.digests import checksum
+from envserver.recordings.digests import checksum, ends_episode
 from envserver.recordings.entries import entry
 from envserver.recordings.excerpts import Events
 from envserver.wire import WireError
@@ -207,5 +207,5 @@ class Recorder:
 def _replayed(row: int, events: Events) -> bytes:
     moves = (each for each in reversed(events) if each.kind in (pb.Event.STEP, pb.Event.RESET))
     last = next(moves, pb.Event())
-    has_ended = last.kind == pb.Event.STEP and any(last.digest[-2:])
+    has_ended = last.kind == pb.Event.STEP and ends_episode(last.digest)
     return entry(entries.REPLAYED, [row, entries.pack_events(events), has_ended])
