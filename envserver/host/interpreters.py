@@ -84,10 +84,10 @@ def require_packages(python: str | None) -> None:
 
 
 def _floors() -> dict[str, str]:
-    """The base install's minimum versions, but for gRPC, which no worker touches."""
+    """The base install's minimum versions, but for gRPC and greenlet, which no worker touches."""
     declared = importlib.metadata.requires("envserver") or []
     matches = filter(None, (re.fullmatch(r"([\w-]+)>=([\d.]+)", each) for each in declared))
-    return {each[1]: each[2] for each in matches if not each[1].startswith("grpcio")}
+    return {each[1]: each[2] for each in matches if not each[1].startswith(("grpcio", "greenlet"))}
 
 
 def _versions(python: str | None) -> dict[str, str]:

@@ -200,6 +200,7 @@ def test_a_missing_or_old_package_there_gets_the_command_that_mends_it(tmp_path)
     command = f"{tmp_path}/sim/bin/python -m pip install"
     result = serve("--python", tmp_path / "sim")
     assert_one_clear_error(result, "gymnasium 0.29.1", "no numpy", command, "'gymnasium>=1.1.1'")
+    assert "greenlet" not in result.stderr  # A simulator's Python needs only what workers import.
     assert_one_clear_error(serve("--python", tmp_path / "absent"), "neither a Python")
     result = serve(env=os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{packages}"})
     assert_one_clear_error(result, "has gymnasium 0.29.1", "'gymnasium>=1.1.1'")
