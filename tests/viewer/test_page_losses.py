@@ -101,8 +101,13 @@ def test_a_game_goes_on_with_its_actor_speed_and_pause_on_a_new_server(page, lin
     page.get_by_label("Speed").select_option("2×")
     start_over(page, 5)
     click_for_step(page, 1), click_for_step(page, 2)
-    server.stop(), server.start()
-    click_for_step(page, 3)
+    button(page, "Step").hover()
+    page.mouse.down()  # A click counts, whenever the viewer notices the loss.
+    server.stop()
+    expect(message(page)).to_contain_text("server")
+    server.start()
+    page.mouse.up()
+    expect(fact(page, "step")).to_have_text("3")
     expect(page.locator(".picture")).to_have_text("seed 5")
     expect(button(page, "Run")).to_be_visible()
     expect(page.get_by_label("Speed")).to_have_value("2")
@@ -117,7 +122,9 @@ def test_a_game_goes_on_with_its_actor_speed_and_pause_on_a_new_server(page, lin
     expect(page.locator(".help")).to_have_text("The game waits for a key.")
     press_for_step(page, "ArrowLeft", 1)
 
-    server.stop(), server.start()  # While it waits for a key.
+    server.stop()  # While it waits for a key.
+    expect(message(page)).to_contain_text("server")
+    server.start()
     expect(message(page)).to_be_hidden()
     button(page, "← stroll").click()
     expect(fact(page, "step")).to_have_text("2")

@@ -46,8 +46,9 @@ export function Controls(props: Props) {
     send({ reset: seed.current?.value ? seed.current.valueAsNumber : null });
     resetButton.current?.focus(); // In the field, the game's keys would edit the seed.
   };
-  const [playing, offline] = [phase === "playing", phase === undefined];
-  const canStart = playing || phase === "failed";
+  // No button waits for a lost server, or a click would be dropped as the game moves to the next.
+  const offline = phase === undefined;
+  const hasNoGame = offline || phase === "failed";
   const files = JSON.stringify(filesOf(runs ?? [], env, actor));
   // Not at each frame, which would undo a choice that is being made in an open list.
   const lists = useMemo(
@@ -101,12 +102,12 @@ export function Controls(props: Props) {
         >
           {pause ? "Run" : "Pause"}
         </button>
-        <button type="button" disabled={!playing} onClick={() => send({ step: true })}>
+        <button type="button" disabled={hasNoGame} onClick={() => send({ step: true })}>
           Step
         </button>
-        {playback && <Seeking {...playback} enabled={canStart} send={send} />}
+        {playback && <Seeking {...playback} enabled={!offline} send={send} />}
         <form class="group" hidden={Boolean(playback)} onSubmit={reset}>
-          <button ref={resetButton} type="submit" disabled={!canStart}>
+          <button ref={resetButton} type="submit" disabled={offline}>
             Reset
           </button>
           <label>
@@ -117,12 +118,12 @@ export function Controls(props: Props) {
       </div>
       {lists}
       <div class="group moments" hidden={Boolean(playback)}>
-        <button type="button" disabled={!playing} onClick={() => send({ save: true })}>
+        <button type="button" disabled={hasNoGame} onClick={() => send({ save: true })}>
           Save
         </button>
         <button
           type="button"
-          disabled={saved === null || !canStart}
+          disabled={saved === null || offline}
           onClick={() => send({ restore: true })}
         >
           {saved === null ? "Restore" : `Restore step ${whole(saved)}`}
