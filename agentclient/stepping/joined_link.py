@@ -13,7 +13,7 @@ from agentclient.servers.fleet import Fleet
 from agentclient.transport.links import SessionLink
 from agentclient.transport.worker import Worker
 from envserver.link.turns import ALL, STEP, Answer
-from envserver.link.waiting import read_any
+from envserver.link.waiting import Sources
 from envserver.wire.frames.layout import plan_layout, view_slots
 from envserver.wire.frames.rows import Rows, allocate_frames, rows_of
 
@@ -111,7 +111,7 @@ class JoinedLink:
         """It reads even with an answer at hand, which is how the loss of another server shows."""
         busy = {*self._awaited.values()}
         may_sleep = not any(link.ready() for link in busy)
-        read_any(busy, min(until, monotonic() + _DEADLINE_SECONDS) if may_sleep else 0)
+        Sources(busy).read_any(min(until, monotonic() + _DEADLINE_SECONDS) if may_sleep else 0)
         return [link for link in busy if link.ready()]
 
     def gather(self, worker: int, envs: Sequence[int]) -> None:

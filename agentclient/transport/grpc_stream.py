@@ -10,7 +10,7 @@ import grpc
 from agentclient.transport.connection import Connection
 from agentclient.transport.grpc_threads import away_from_signals
 from agentclient.transport.request_stream import RequestStream
-from envserver.link.waiting import Source, Waker, read_any
+from envserver.link.waiting import Source, Sources, Waker
 from envserver.wire import envserver_pb2 as pb
 
 
@@ -20,6 +20,7 @@ class GrpcStream(RequestStream):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
         self.waker = Waker()
+        self._wait_with(None)
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._reader = threading.Thread(target=self._read, name="agentclient", daemon=True)
         try:
@@ -33,7 +34,13 @@ class GrpcStream(RequestStream):
         self._requests.put(request.SerializeToString())
 
     def wait(self, socket: Source | None, deadline: float) -> None:
-        read_any((socket, self.waker) if socket else (self.waker,), deadline)
+        if socket is not self._socket:
+            self._wait_with(socket)
+        self._sources.read_any(deadline)
+
+    def _wait_with(self, socket: Source | None) -> None:
+        self._sources = Sources((socket, self.waker) if socket else (self.waker,))
+        self._socket = socket
 
     def release_snapshot(self, key: bytes) -> None:
         self.connection.release_snapshot(key)
@@ -60,5 +67,6 @@ class GrpcStream(RequestStream):
         self._requests.put(None)
         self._reader.join(min(patience, threading.TIMEOUT_MAX))
         self.give_up()
+        self._socket, self._sources = None, Sources(())
         self.connection.close()
         self.waker.close()

@@ -17,19 +17,33 @@ class Source(Protocol):
         """Read what has arrived, without waiting."""
 
 
-def read_any(sources: Iterable[Source], deadline: float) -> None:
-    """Drain those that are readable, as soon as one is. It may return early."""
-    by_descriptor = {each.fileno(): each for each in sources}
-    for descriptor, _ in readable(by_descriptor, deadline):
-        by_descriptor[descriptor].drain()
+class Sources:
+    """Some that are waited for together. Making this costs more than a wait, so keep it."""
+
+    def __init__(self, sources: Iterable[Source]) -> None:
+        self._drains = {each.fileno(): each.drain for each in sources}
+        self._poll = _poller(self._drains).poll
+
+    def read_any(self, deadline: float) -> None:
+        """Drain those that are readable, as soon as one is. It may return early."""
+        for descriptor, _ in self._poll(_milliseconds_until(deadline)):
+            self._drains[descriptor]()
 
 
 def readable(descriptors: Iterable[int], deadline: float) -> list[tuple[int, int]]:
+    return _poller(descriptors).poll(_milliseconds_until(deadline))
+
+
+def _poller(descriptors: Iterable[int]) -> select.poll:
     poller = select.poll()
     for descriptor in descriptors:
         poller.register(descriptor, select.POLLIN)
+    return poller
+
+
+def _milliseconds_until(deadline: float) -> float:
     left = deadline - monotonic()
-    return poller.poll(3_600_000 if left > 3600 else 1000 * left if left > 0 else 0)
+    return 3_600_000 if left > 3600 else 1000 * left if left > 0 else 0
 
 
 class Waker:

@@ -192,7 +192,10 @@ class Worker:
         turns, index, timed = self._link.turns, self.plan.worker, self.plan.timed
         operations, recorder = self._operations, commands.recorder
         is_mirrored = self.plan.mirrors_journals and recorder
-        while (turn := turns.await_turn(index, _IDLE_SECONDS) or self._await_turn()) in operations:
+        while True:  # Python 3.11 would never specialise a loop with a condition.
+            turn = turns.await_turn(index, _IDLE_SECONDS) or self._await_turn()
+            if turn not in operations:
+                return self._fork()
             start = timed and turn in (STEP, SEQUENCE) and perf_counter_ns()
             try:
                 if state.closed:
@@ -219,7 +222,6 @@ class Worker:
                 words[EXTRA_NANOSECONDS] = 0
             if words[WATCHED]:  # Only now, while the client is busy with the result.
                 self._responder.follow(turn, kind)
-        return self._fork()
 
     def _with_journal_news(self, kind: int, message: bytes) -> bytes:
         """Two serialised messages, joined, are their merger."""

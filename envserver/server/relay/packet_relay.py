@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from socket import socket
 from typing import Any
 
 from envserver.host.refusals import invalid
 from envserver.host.session import Session
 from envserver.link.turns import COMMAND, REPLAY, RESET, SEQUENCE, STEP, Answer
+from envserver.link.waiting import Sources
 from envserver.server.relay.relay import Relay
 from envserver.server.relay.requests import RequestSource
 from envserver.wire import WireError
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.sockets.packets import Packet, Packets, in_pieces
 from envserver.wire.sockets.step_socket import StepSocket
+
+_TURNS = {STEP, RESET, COMMAND, SEQUENCE, REPLAY}
+_MESSAGE_TYPES = {bytes, type(None)}
 
 
 class PacketRelay(Relay):
@@ -41,30 +46,33 @@ class PacketRelay(Relay):
             self._packets.close()
 
     def _until_a_request_comes(self) -> Iterator[pb.Reply]:
-        bodies, socket = self._packets.bodies, self._socket
+        bodies, socket, requests = self._packets.bodies, self._socket, self._requests
+        client = socket and Sources((requests.waker(), socket))
         while True:
             if bodies:
                 yield from self._take_packet(bodies.popleft())
-            elif socket and not socket.broken and not self._requests.ready():
-                yield from self._wait(socket)
-            else:
+            elif not (socket and client) or socket.broken or requests.ready():
                 break
+            elif self._awaited:
+                yield from self._wait_for_workers(socket)
+            else:
+                client.read_any(math.inf)
         yield from super()._until_a_request_comes()
 
-    def _take_packet(self, body: Any) -> Iterator[pb.Reply]:
+    def _take_packet(self, body: Any) -> Iterable[pb.Reply]:
         is_alone = not self._awaited
         match body:
-            case [turn, first_ready, list(messages)] if (
-                turn in (STEP, RESET, COMMAND, SEQUENCE, REPLAY)
-                and type(turn) is int
+            case [turn, first_ready, messages] if (
+                type(turn) is int
+                and turn in _TURNS
+                and type(messages) is list
                 and len(messages) == len(self._session.workers)
-                and {*map(type, messages)} <= {bytes, type(None)}
+                and _MESSAGE_TYPES.issuperset(map(type, messages))
             ):
                 self._post(turn, messages)
             case _:
                 raise WireError("a packet is malformed")
-        if is_alone and not first_ready:
-            yield from self._pass_on(*self._collect())
+        return self._pass_on(*self._collect()) if is_alone and not first_ready else ()
 
     def _take_request(self, request: pb.Request) -> Iterator[pb.Reply]:
         match request.WhichOneof("kind"):
@@ -84,12 +92,12 @@ class PacketRelay(Relay):
             case _:
                 yield self._ask_host(request)
 
-    def _pass_on(self, answers: list[Answer], with_rows: list[int]) -> Iterator[pb.Reply]:
+    def _pass_on(self, answers: list[Answer], with_rows: list[int]) -> Iterable[pb.Reply]:
         packet = self._packets.write(with_rows, answers)
-        if self._socket:
-            self._socket.send(packet)
-        else:
-            yield from _over_grpc(packet)
+        if not self._socket:
+            return _over_grpc(packet)
+        self._socket.send(packet)
+        return ()
 
 
 def _over_grpc(packet: Packet) -> Iterator[pb.Reply]:

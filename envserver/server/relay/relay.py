@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from time import monotonic
 
 from google.protobuf.message import DecodeError
@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from envserver.host.refusals import invalid
 from envserver.host.session import Session
 from envserver.link.turns import ALL, ANY, COMMAND, Answer
-from envserver.link.waiting import Source, read_any
+from envserver.link.waiting import Source, Sources
 from envserver.server.relay.requests import RequestSource
 from envserver.wire import envserver_pb2 as pb
 from envserver.wire.frames.rows import rows_of
@@ -34,7 +34,7 @@ class Relay(abc.ABC):
     def _take_request(self, request: pb.Request) -> Iterator[pb.Reply]: ...
 
     @abc.abstractmethod
-    def _pass_on(self, answers: list[Answer], with_rows: list[int]) -> Iterator[pb.Reply]:
+    def _pass_on(self, answers: list[Answer], with_rows: list[int]) -> Iterable[pb.Reply]:
         """`with_rows` are the workers whose answers have results in the frame."""
 
     def _map_frames(self) -> None:
@@ -53,17 +53,15 @@ class Relay(abc.ABC):
 
     def _until_a_request_comes(self) -> Iterator[pb.Reply]:
         while self._awaited and not self._requests.ready():
-            yield from self._wait()
+            yield from self._wait_for_workers()
 
-    def _wait(self, *sources: Source) -> Iterator[pb.Reply]:
-        """Until a request comes, or one of these is readable. It passes on what workers answer."""
-        if not self._awaited:
-            read_any((self._requests.waker(), *sources), math.inf)
-        elif self._turns.ready():
-            yield from self._pass_on(*self._collect(ANY))
-        else:
-            deadline = monotonic() + _DEADLINE_SECONDS
-            read_any((self._requests.waker(), self._turns, *sources), deadline)
+    def _wait_for_workers(self, *others: Source) -> Iterable[pb.Reply]:
+        """Or until a request comes, or one of these is readable. It passes on their answers."""
+        if self._turns.ready():
+            return self._pass_on(*self._collect(ANY))
+        sources = Sources((self._requests.waker(), self._turns, *others))
+        sources.read_any(monotonic() + _DEADLINE_SECONDS)
+        return ()
 
     def _ask_host(self, request: pb.Request) -> pb.Reply:
         """Any request that the host answers, and not a worker."""

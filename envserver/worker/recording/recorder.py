@@ -29,6 +29,7 @@ from envserver.worker.loading.sharing import is_shareable
 from envserver.worker.recording.digesting import bytes_of, digest_of
 from envserver.worker.recording.generators import read_generators
 from envserver.worker.recording.writer import Writer
+from envserver.worker.simulators.batch import Batch
 from envserver.worker.simulators.env import SimulatorEnv
 
 # Noting how an episode begins costs as much as several cheap steps. So after one beginning, a reset
@@ -128,21 +129,23 @@ class Recorder:
         failure.serial = self.writer.serial
 
     def _tidy(self) -> None:
-        self.writer.tidy()
         group = self._group
-        if not (isinstance(group, LibraryGroup) and (batch := group.running_batch())):
-            return
-        # No Python runs at its resets. The latest mark will do once every row has had one since.
-        marks = self.writer.marks
-        if not marks.get("batch") or (batch.seeds != self._batch_seeds).all():
-            has_served = marks.get("batch", [])[-1:]
-            if has_served:
-                marks.clear()
-            marks["batch"], self._batch_seeds = (
-                [*has_served, self.writer.mark()],
-                batch.seeds.copy(),
-            )
-        self.writer.add(entry(entries.SEEDS, [batch.seeds.tobytes(), batch.resets.tobytes()]))
+        if isinstance(group, LibraryGroup) and (batch := group.running_batch()):
+            self._tidy_for(batch)
+        else:
+            self.writer.tidy()
+
+    def _tidy_for(self, batch: Batch) -> None:
+        """No Python runs at its resets. The latest mark will do once every row has had one since."""
+        writer, latest = self.writer, self.writer.marks.get("batch", [])[-1:]
+        has_served = latest and (batch.seeds != self._batch_seeds).all()
+        if has_served:
+            writer.marks = {"batch": latest}
+        writer.tidy()
+        if has_served or not writer.marks.get("batch"):
+            writer.marks.setdefault("batch", []).append(writer.mark())
+            self._batch_seeds = batch.seeds.copy()
+        writer.add(entry(entries.SEEDS, [batch.seeds.tobytes(), batch.resets.tobytes()]))
 
     def _before_an_episode(self, row: int, seed: Any) -> None:
         writer = self.writer
