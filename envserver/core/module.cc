@@ -3,6 +3,7 @@
 // Python's header must come before all others.
 #include "action_rows.h"
 #include "actor.h"
+#include "appender.h"
 #include "closed_form.cc"  // So that the module is one translation unit.
 #include "closed_form_binding.h"
 #include "codecs.h"
@@ -37,6 +38,7 @@ Object create_module() {
   ADD(TransitionCodec, METHOD(TransitionCodec, put), METHOD(TransitionCodec, get));
   ADD(TableCodec, METHOD(TableCodec, pack), METHOD(TableCodec, only_info));
   ADD(ResultReader, METHOD(ResultReader, read));
+  ADD(Appender, METHOD(Appender, append));
   ADD(Folder, METHOD(Folder, fold));
   ADD(Mlp, METHOD(Mlp, forward));
   ADD(RowActor, METHOD(RowActor, act));

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import mmap
 import os
+from collections.abc import Callable, Sequence
 
+from envserver.core import compiled
 from envserver.link.block import JOURNAL, SPILL_BYTES
 from envserver.link.ends import Link
 from envserver.link.kernel import kernel
@@ -21,31 +23,49 @@ _KEPT_SHARE = 4  # Of a half's pages. Those of a smaller journal are worth keepi
 class Journal:
     """One worker's. Its place in the file is after those of all saved tapes."""
 
-    memory: mmap.mmap  # The half in use, once it has started. Its position is the journal's end.
+    memory: mmap.mmap  # The half in use, once it has started.
 
     def __init__(self, link: Link, worker: int) -> None:
-        self.words, self._spill = link.words(worker), link.descriptors[1]
+        self._words, self._spill = link.words(worker), link.descriptors[1]
         self._start = (3 * link.workers + worker) * SPILL_BYTES
         self._halves: dict[int, mmap.mmap] = {}
-        self.offset = self.words[JOURNAL] // HALF_BYTES * HALF_BYTES  # Of the half in use.
+        self._offset = self._words[JOURNAL] // HALF_BYTES * HALF_BYTES  # Of the half in use.
+
+    @property
+    def size(self) -> int:
+        return self._words[JOURNAL] - self._offset
 
     def read(self) -> bytes:
         """Until it has started, that of the worker before."""
         if self._halves:
-            return self.memory[: self.words[JOURNAL] - self.offset]
-        size = min(self.words[JOURNAL] - self.offset, HALF_BYTES)
-        return os.pread(self._spill, size, self._start + self.offset % SPILL_BYTES)
+            return self.memory[: self.size]
+        start = self._start + self._offset % SPILL_BYTES
+        return os.pread(self._spill, min(self.size, HALF_BYTES), start)
+
+    def append(self, data: bytes) -> int:
+        """Returns the new size."""
+        start = self.size
+        self.memory[start : (end := start + len(data))] = data
+        self._words[JOURNAL] = self._offset + end
+        return end
+
+    def appender(self, parts: Sequence[bytes | memoryview]) -> Callable[[], int]:
+        """Appends what these hold at each call, until the journal starts anew."""
+        if not compiled:
+            return lambda: self.append(b"".join(parts))
+        in_core = compiled.Appender(self.memory, self._words[JOURNAL:], self._offset, parts)
+        return in_core.append  # type: ignore[no-any-return]
 
     def start_anew(self, capacity: int, *contents: bytes | memoryview) -> None:
-        before, size = self.offset, self.words[JOURNAL] - self.offset
-        offset = self.offset = HALF_BYTES - before % SPILL_BYTES
+        before, size = self._offset, self.size
+        offset = self._offset = HALF_BYTES - before % SPILL_BYTES
         if offset not in self._halves or len(self._halves[offset]) != capacity:
             self._halves[offset] = self._map(offset, capacity)
         memory = self.memory = self._halves[offset]
         memory.seek(0)
         for each in contents:
             memory.write(each)
-        self.words[JOURNAL] = offset + memory.tell()
+        self._words[JOURNAL] = offset + memory.tell()
         if size > capacity // _KEPT_SHARE:
             kernel.release(self._spill, self._start + before, HALF_BYTES)
 

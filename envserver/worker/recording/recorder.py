@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from time import monotonic
 from typing import Any
 
-from envserver.link.block import JOURNAL
 from envserver.link.ends import Link
 from envserver.recordings import entries
 from envserver.recordings.digests import checksum, ends_episode
@@ -28,7 +27,7 @@ from envserver.worker.groups.library import LibraryGroup
 from envserver.worker.loading.sharing import is_shareable
 from envserver.worker.recording.digesting import bytes_of, digest_of
 from envserver.worker.recording.generators import read_generators
-from envserver.worker.recording.writer import Writer
+from envserver.worker.recording.writer import Parts, Writer
 from envserver.worker.simulators.batch import Batch
 from envserver.worker.simulators.env import SimulatorEnv
 
@@ -59,20 +58,20 @@ class Recorder:
         observed = [slot.data for slot in slots.observations if slot]
         widths = [len(each) // count for each in observed]
         self._is_raw = frames.observations.fixed and sum(widths) <= _MOST_RAW_BYTES
-        self._actions: list[Any] = [entries.STEP, *spans_of(slots.actions)]
-        self._results: list[Any] = [entries.RESULTS, *observed, *(slot.data for slot in slots[2:])]
+        actions: Parts = [entries.STEP, *spans_of(slots.actions)]
+        results: Parts = [entries.RESULTS, *observed, *(slot.data for slot in slots[2:])]
         self._parts = [] if self._is_raw else [*map(self._parts_of, range(count))]
         nest = markers.pack(frames.actions.join(range(len(frames.actions.leaves))))
         leaves = [slot and [slot.rows.dtype.str, slot.rows.shape[1:]] for slot in slots.actions]
         form = entry(entries.FORM, [count, self._plan.autoreset, nest, leaves, widths])
-        self.writer.set_form(form, sum(map(len, self._actions)) + count * (_MOST_RAW_BYTES + 32))
+        step_bytes = sum(map(len, actions)) + count * (_MOST_RAW_BYTES + 32)
+        self.writer.set_form(form, actions, results, step_bytes)
 
     def before_step(self, side: bytes) -> None:
         writer = self.writer
         if writer.size > writer.tidy_at:
             self._tidy()
-        writer.write(b"".join(self._actions))
-        writer.words[JOURNAL] = writer.offset + writer.tell()
+        writer.add_actions()
         if side:
             writer.add(entry(entries.SIDE, side))
 
@@ -88,12 +87,11 @@ class Recorder:
         self.writer.add(data)
 
     def after_frame(self, rows: Sequence[int]) -> None:
-        frames = self._frames
-        if self._is_raw and frames.holds_results:
-            data = b"".join(self._results)
+        if self._is_raw and self._frames.holds_results:
+            self.writer.close_operation(None, True)
         else:
-            data = entry(entries.DIGESTS, [(row, self._digest(row)) for row in rows])
-        self.writer.close_operation(data, True)
+            digests = [(row, self._digest(row)) for row in rows]
+            self.writer.close_operation(entry(entries.DIGESTS, digests), True)
 
     def _digest(self, row: int) -> bytes:
         frames = self._frames

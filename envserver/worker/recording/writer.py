@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from envserver.link.block import JOURNAL
 from envserver.link.ends import Link
 from envserver.link.journal import HALF_BYTES, Journal
 from envserver.recordings import entries
@@ -18,6 +17,8 @@ BYTES_EACH = 16 * 2**20  # Of each half, for each environment.
 
 _MOST_BYTES = HALF_BYTES - 2**20
 _LEAST_GROWTH = 2**17  # Between two times that it is tidied.
+
+Parts = Sequence[bytes | memoryview]  # Of an entry, which has what they hold when it is written.
 
 
 class Mark(NamedTuple):
@@ -38,6 +39,7 @@ class Writer:
         self.size = 0  # At the end of the last operation.
         self.tidy_at = -1
         self._rows, self._form, self._step_bytes = [*rows], b"", 0
+        self._step_entries: tuple[Parts, Parts] = (), ()
         self.capacity = min(BYTES_EACH * len(rows), _MOST_BYTES)
         self.attach(link, worker, None)
 
@@ -52,11 +54,15 @@ class Writer:
     def read(self) -> bytes:
         return self._journal.read()
 
-    def set_form(self, form: bytes, step_bytes: int) -> None:
-        """`step_bytes` are those of a step's two entries."""
-        self._form, self._step_bytes = form, step_bytes
+    def set_form(self, form: bytes, actions: Parts, results: Parts, step_bytes: int) -> None:
+        """A step has these two entries, or others of at most `step_bytes` together."""
+        self._form, self._step_entries, self._step_bytes = form, (actions, results), step_bytes
         if self.tidy_at >= 0:
+            self._bind_step_entries()
             self.add(form)
+
+    def _bind_step_entries(self) -> None:
+        self.add_actions, self._add_results = map(self._journal.appender, self._step_entries)
 
     def mark(self) -> Mark:
         return Mark(self.size, self.serial, self._form, monotonic())
@@ -91,24 +97,22 @@ class Writer:
         least = max(8 * self._step_bytes, len(rest) * 4 // 3)
         self.capacity = min(max(self.capacity, least), _MOST_BYTES)
         journal.start_anew(self.capacity, head, rest)
-        self.write, self.tell = journal.memory.write, journal.memory.tell
-        self.words, self.offset = journal.words, journal.offset
-        size = self.size = self.tell()
+        self._bind_step_entries()
+        size = self.size = journal.size
         self.tidy_at = min(size + max(size, _LEAST_GROWTH), self.capacity * 3 // 4)
         self._head, self._kept = head, max(sent, 0)
         self._sent = len(head) + self._kept
 
     def add(self, data: bytes) -> None:
         """An entry of any size. One that has no room leaves all rows without their events."""
-        if self.tell() + len(data) > self.capacity * 7 // 8 and len(data) > self._step_bytes + 64:
+        is_large = len(data) > self._step_bytes + 64
+        if is_large and self._journal.size + len(data) > self.capacity * 7 // 8:
             data, self.marks = entry(entries.LOST, self._rows), {}
-        self.write(data)
-        self.words[JOURNAL] = self.offset + self.tell()
+        self._journal.append(data)
 
-    def close_operation(self, data: bytes, has_succeeded: bool) -> None:
-        self.write(data)
-        self.size = self.tell()
-        self.words[JOURNAL] = self.offset + self.size
+    def close_operation(self, data: bytes | None, has_succeeded: bool) -> None:
+        """Without data, with the rows of the result frame."""
+        self.size = self._journal.append(data) if data else self._add_results()
         self.serial += has_succeeded
 
     def news(self, room: int) -> bytes:
