@@ -133,19 +133,25 @@ class Steps:
             message = answer if type(answer) is bytes else self._read(worker, order, answer)
             if message is None:
                 continue
-            envs = order.shares[worker]
             arrivals = self.arrived if order.turn == STEP else self.answered
-            arrivals.append((worker, envs, message))
+            arrivals.append((worker, order.shares[worker], message))
             if self._joined:
-                self._workers[worker].serial += order.turn != SEQUENCE
-            if self._joined and order.turn != COMMAND:
-                self._joined.gather(worker, envs)
-                if self._recovery and self._recovery.failures and order.turn == STEP:
-                    self._recovery.note_step(envs, self._results.ended())
-            if worker in self._queues:
-                self._post_to(worker, self._queues[worker].pop(0))
-                if not self._queues[worker]:
-                    del self._queues[worker]
+                self._gather(self._joined, worker, order)
+            if self._queues:
+                self._post_next_to(worker)
+
+    def _gather(self, link: JoinedLink, worker: int, order: Order) -> None:
+        self._workers[worker].serial += order.turn != SEQUENCE
+        if order.turn != COMMAND:
+            link.gather(worker, order.shares[worker])
+        if order.turn == STEP and self._recovery and self._recovery.failures:
+            self._recovery.note_step(order.shares[worker], self._results.ended())
+
+    def _post_next_to(self, worker: int) -> None:
+        if queue := self._queues.get(worker):
+            self._post_to(worker, queue.pop(0))
+            if not queue:
+                del self._queues[worker]
 
     def _read(self, worker: int, order: Order, answer: Answer) -> bytes | None:
         """None after a failure. That of a command restarts no worker, unless it is to replay."""

@@ -1,5 +1,6 @@
-// Workers' side messages into Gymnasium's batched infos, where they hold only numbers and arrays of
-// numbers: the twin of `batch_infos` in agentclient/stepping/info_batching.py.
+// Workers' side messages into Gymnasium's batched infos, where they hold only numbers, arrays of
+// numbers, text and dicts of these: the twin of `batch_infos` in
+// agentclient/stepping/info_batching.py.
 #pragma once
 
 #include <cmath>
@@ -22,11 +23,9 @@ class InfoBatcher {
       if (PyObject* packed = Items(arrival)[2]; !to_bytes(packed).empty()) {
         read_side(unpacked.emplace_back(PyObject_CallOneArg(unpack_, packed)), count);
       }
-      total_ += count;
+      total_ += static_cast<npy_intp>(count);
     }
-    Object infos(PyDict_New());
-    for (const Column& column : columns_) add(infos, column);
-    return infos;
+    return to_dict(columns_);
   } catch (const Declined&) {
     return none();
   }
@@ -43,18 +42,23 @@ class InfoBatcher {
     Number number;
     std::string_view data;   // Empty for a Python number.
     std::uint64_t bits = 0;  // That number.
+    PyObject* text = nullptr;
 
     const char* bytes() const {
       return data.empty() ? reinterpret_cast<const char*>(&bits) : data.data();
     }
   };
+  enum class Kind { kNumber, kText, kDict };
   struct Column {
     PyObject* key;
+    Kind kind;
     std::vector<npy_intp> shape;  // Of one value.
     std::vector<Cell> cells;
+    std::vector<Column> inner;  // Of dicts.
   };
+  using Columns = std::vector<Column>;
 
-  static constexpr std::size_t kMostKeys = 256, kMostAxes = 8;
+  static constexpr std::size_t kMostKeys = 256, kMostAxes = 8, kMostDepth = 8;
   static constexpr long kArrayMarker = 2, kScalarMarker = 3;
   // By the tags of envserver/wire/frames/codecs.py.
   static constexpr Number kNumbers[] = {{"", 0, 0},
@@ -101,10 +105,7 @@ class InfoBatcher {
       if (text(name) == "table") return read_table(list(entry), count);
       decline_unless(text(name) == "infos" && list(entry).size() == count);
       std::size_t row = total_;
-      for (PyObject* info : Items(entry)) {
-        for_each_entry(info, [&](PyObject* key, PyObject* value) { read_value(row, key, value); });
-        ++row;
-      }
+      for (PyObject* info : Items(entry)) read_dict(columns_, row++, info, 0);
     });
   }
 
@@ -120,14 +121,30 @@ class InfoBatcher {
     decline_unless(width && count && keys.size() == tags.size() && data.size() == count * width);
     for (std::size_t key = 0; key < keys.size(); ++key) {
       const Number number = kNumbers[static_cast<std::uint8_t>(tags[key])];
-      std::vector<Cell>& cells = column(keys[key], {}, total_).cells;
+      std::vector<Cell>& cells = column(columns_, keys[key], Kind::kNumber, {}, total_).cells;
       for (std::size_t row = 0; row < count; ++row)
-        cells.push_back({total_ + row, number, data.substr(row * width + offset, number.size)});
+        cells.push_back(
+            {std::size_t(total_) + row, number, data.substr(row * width + offset, number.size)});
       offset += number.size;
     }
   }
 
-  void read_value(std::size_t row, PyObject* key, PyObject* value) {
+  static void read_dict(Columns& columns, std::size_t row, PyObject* dict, std::size_t depth) {
+    decline_unless(depth < kMostDepth);
+    for_each_entry(dict, [&](PyObject* key, PyObject* value) {
+      if (PyDict_CheckExact(value)) {
+        Column& found = column(columns, key, Kind::kDict, {}, row);
+        found.cells.push_back({row, {}, {}});
+        read_dict(found.inner, row, value, depth + 1);
+      } else if (PyUnicode_CheckExact(value)) {
+        column(columns, key, Kind::kText, {}, row).cells.push_back({row, {}, {}, 0, value});
+      } else {
+        read_number(columns, row, key, value);
+      }
+    });
+  }
+
+  static void read_number(Columns& columns, std::size_t row, PyObject* key, PyObject* value) {
     Cell cell{row, kNumbers[2], {}};
     auto* bits = reinterpret_cast<char*>(&cell.bits);
     std::vector<npy_intp> shape;
@@ -140,7 +157,7 @@ class InfoBatcher {
     } else {
       shape = read_numpy(list(value), cell);
     }
-    column(key, std::move(shape), row).cells.push_back(cell);
+    column(columns, key, Kind::kNumber, std::move(shape), row).cells.push_back(cell);
   }
 
   // An array or a scalar, as envserver/wire/encoding/markers.py packs it. Returns its shape.
@@ -168,16 +185,17 @@ class InfoBatcher {
   }
 
   // The column for a value of `row`. Rows come in order, so one that is there repeats its key.
-  Column& column(PyObject* key, std::vector<npy_intp> shape, std::size_t row) {
+  static Column& column(Columns& columns, PyObject* key, Kind kind, std::vector<npy_intp> shape,
+                        std::size_t row) {
     const std::string_view name = text(key);
-    for (Column& each : columns_) {
+    for (Column& each : columns) {
       if (each.key != key && text(each.key) != name) continue;
-      decline_unless(each.shape == shape && each.cells.back().row < row);
+      decline_unless(each.kind == kind && each.shape == shape && each.cells.back().row < row);
       return each;
     }
     // Gymnasium gives "final_obs" and the names of masks a meaning of their own.
-    decline_unless(name != "final_obs" && name.substr(0, 1) != "_" && columns_.size() < kMostKeys);
-    return columns_.emplace_back(Column{key, std::move(shape), {}});
+    decline_unless(name != "final_obs" && name.substr(0, 1) != "_" && columns.size() < kMostKeys);
+    return columns.emplace_back(Column{key, kind, std::move(shape), {}, {}});
   }
 
   // Where ints and floats mix, the first value's type unless that would lose a later one.
@@ -200,15 +218,36 @@ class InfoBatcher {
     return static_cast<double>(load<std::int64_t>(cell.bytes()));
   }
 
-  void add(PyObject* infos, const Column& column) const {
-    std::vector<npy_intp> shape{static_cast<npy_intp>(total_)};
+  Object to_dict(const Columns& columns) const {
+    Object dict(PyDict_New());
+    for (const Column& column : columns) {
+      const Object mask(PyArray_ZEROS(1, &total_, NPY_BOOL, 0));
+      for (const Cell& cell : column.cells) PyArray_BYTES(as_array(mask))[cell.row] = 1;
+      set_item(dict, column.key,
+               column.kind == Kind::kDict   ? to_dict(column.inner)
+               : column.kind == Kind::kText ? to_objects(column)
+                                            : to_numbers(column));
+      set_item(dict, Object(PyUnicode_Concat(underscore_, column.key)), mask);
+    }
+    return dict;
+  }
+
+  Object to_objects(const Column& column) const {
+    Object values(PyArray_EMPTY(1, &total_, NPY_OBJECT, 0));  // It holds None.
+    for (const Cell& cell : column.cells) {
+      auto* into = static_cast<char*>(PyArray_GETPTR1(as_array(values), cell.row));
+      if (PyArray_SETITEM(as_array(values), into, cell.text) < 0) throw PythonError();
+    }
+    return values;
+  }
+
+  Object to_numbers(const Column& column) const {
+    std::vector<npy_intp> shape{total_};
     shape.insert(shape.end(), column.shape.begin(), column.shape.end());
     const int type = common_type(column);
-    const Object values(PyArray_ZEROS(static_cast<int>(shape.size()), shape.data(), type, 0));
-    const Object mask(PyArray_ZEROS(1, shape.data(), NPY_BOOL, 0));
+    Object values(PyArray_ZEROS(static_cast<int>(shape.size()), shape.data(), type, 0));
     const Slot rows(values);
     for (const Cell& cell : column.cells) {
-      PyArray_BYTES(as_array(mask))[cell.row] = 1;
       if (char* into = rows.row(cell.row); cell.number.type == type) {
         std::memcpy(into, cell.bytes(), cell.data.empty() ? cell.number.size : cell.data.size());
       } else if (type == NPY_FLOAT64) {
@@ -217,13 +256,12 @@ class InfoBatcher {
         store(into, static_cast<std::int64_t>(as_double(cell)));
       }
     }
-    set_item(infos, column.key, values);
-    set_item(infos, Object(PyUnicode_Concat(underscore_, column.key)), mask);
+    return values;
   }
 
   Object unpack_, underscore_{PyUnicode_FromString("_")};
-  std::size_t total_ = 0;  // Of the rows that have been read.
-  std::vector<Column> columns_;
+  npy_intp total_ = 0;  // Of the rows that have been read.
+  Columns columns_;
 };
 
 }  // namespace envserver::core

@@ -36,14 +36,21 @@ KINDS = st.one_of(
     DTYPES.map(lambda dtype: arrays.from_dtype(np.dtype(dtype)).map(dtype)),
     st.builds(arrays.arrays, DTYPES, st.sampled_from([(), (0,), (2,), (2, 1)])),
 )
+NESTINGS = [
+    lambda info: info,
+    lambda info: {"a": info},
+    lambda info: {"c": {"d": info}, "e": "text"} | info,
+]
 
 
 @st.composite
 def workers_infos(draw):
     """For each worker, its environments' infos. Most keys keep one kind of value."""
     kinds = draw(st.dictionaries(st.sampled_from(["a", "b", "_a", "final_obs", 1]), KINDS))
-    info = st.fixed_dictionaries(kinds) | st.fixed_dictionaries({}, optional=kinds)
-    return draw(st.lists(st.lists(info, min_size=1, max_size=3), min_size=1, max_size=3))
+    flat = st.fixed_dictionaries(kinds) | st.fixed_dictionaries({}, optional=kinds)
+    nestings = draw(st.lists(st.sampled_from(NESTINGS), min_size=1, max_size=2))
+    infos = draw(st.lists(st.lists(flat, min_size=1, max_size=3), min_size=1, max_size=3))
+    return [[draw(st.sampled_from(nestings))(each) for each in own] for own in infos]
 
 
 def side_of(infos):
@@ -92,11 +99,12 @@ def test_the_core_follows_infos_whose_form_changes():
     assert_same(*zip(*batched, strict=True))
 
 
-def test_the_core_takes_the_infos_of_toy_text_and_mujoco():
+def test_the_core_takes_the_infos_of_toy_text_mujoco_and_robots():
     taxi = [{"prob": 1.0, "action_mask": np.ones(6, np.int8)}] * 2
     hopper = [{"x": np.float64(1)}, {"x": np.float64(2), "reward": 1.0}]
-    for infos in (taxi, hopper):
-        assert batched_in_the_core([side_of(infos)], [2]) is not None
+    robot = [{"costs": {"fall": 0.5, "joints": {}}}, {"costs": {"part": "arm"}, "stage": "up"}]
+    for sides in ([side_of(infos)] for infos in (taxi, hopper, robot)):
+        assert_same(batched_in_the_core(sides, [2]), batched_in_python(sides, [2]))
 
 
 @given(workers_infos(), st.randoms())
