@@ -54,22 +54,24 @@ def build(source: Path, output: Path, *flags: str) -> Path:
     return output
 
 
-def compare(work: str, peer: str, theirs: Any, ours: Any) -> list[str]:
-    times = alternate({"theirs": theirs, "ours": stepper(ours)})
+def compare(work: str, peer: str, theirs: Any, server: Any, count: int, workers: int) -> list[str]:
+    """With the default number of workers, and with these."""
+    with (
+        agentclient.make_vec(server.address, count) as usual,
+        agentclient.make_vec(server.address, count, workers=workers) as fewer,
+    ):
+        times = alternate({"theirs": theirs, "usual": stepper(usual), "fewer": stepper(fewer)})
     microseconds = [f"{1e6 * np.median([*map(np.mean, each)]):.0f}" for each in times.values()]
-    headline(f"C++ CartPole: {work}", {peer: ratio(*times.values(), np.mean)})
-    return [work, peer, *microseconds]
+    speeds = [ratio(times["theirs"], times[each], np.mean) for each in ("usual", "fewer")]
+    headline(f"C++ CartPole: {work}", {peer: speeds[0]})
+    return [work, peer, *microseconds[:2], f"`workers={workers}`", f"{speeds[1]:.1f}×"]
 
 
 def rows(folder: Path) -> Iterator[list[str]]:
     program = build(HERE / "pipe_cartpole.cc", folder / "cartpole")
     piped = gymnasium.vector.AsyncVectorEnv([functools.partial(Piped, program)] * 8)
-    with (
-        contextlib.closing(piped),
-        agentclient.launch(exec=str(program)) as server,
-        agentclient.make_vec(server.address, 8) as envs,
-    ):
-        yield compare("8 programs", "`AsyncVectorEnv` around a pipe", stepper(piped), envs)
+    with contextlib.closing(piped), agentclient.launch(exec=str(program)) as server:
+        yield compare("8 programs", "`AsyncVectorEnv` around a pipe", stepper(piped), server, 8, 2)
 
     source = HERE.parents[1] / "examples/simulators/cartpole.cc"
     library = build(source, folder / "libcartpole.so", "-shared", "-fPIC")
@@ -77,15 +79,12 @@ def rows(folder: Path) -> Iterator[list[str]]:
         pool = envpool.make_gymnasium("CartPole-v1", num_envs=count)
         pool.reset()
         actions = np.random.default_rng(0).integers(2, size=count, dtype=np.int32)
-        with (
-            agentclient.launch(str(library)) as server,
-            agentclient.make_vec(server.address, count) as envs,
-        ):
+        with agentclient.launch(str(library)) as server:
             step = functools.partial(pool.step, actions)
-            yield compare(f"{count:,} in a library", "EnvPool", step, envs)
+            yield compare(f"{count:,} in a library", "EnvPool", step, server, count, 1)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        header = ["CartPoles", "against", "its µs a step", "ours"]
+        header = ["CartPoles", "against", "its µs a step", "ours", "with", "our speed then"]
         print(table(header, [*rows(Path(folder))]))
