@@ -165,6 +165,17 @@ class Wide(gymnasium.Env):
         return 0, 0.0, False, False, {}
 
 
+def test_the_journal_of_a_librarys_short_episodes_stays_small(server, closing):
+    envs = closing(agentclient.make_vec(server.address, 64, env="library", workers=1))
+    envs.reset(seed=0)
+    actions = [envs.action_space.sample() for _ in range(1000)]
+    for _ in range(12):
+        envs.step_many(actions, observations="last")
+    spill = envs._driver.workers[0].link._link.descriptors[1]
+    assert os.fstat(spill).st_blocks * 512 < 12 * 2**20
+    assert len(envs.recording(63)) > 0
+
+
 def test_an_episode_past_the_bound_is_dropped_and_the_next_is_recorded(closing):
     envs = closing(agentclient.AsyncVectorEnv([Wide]))
     envs.reset()

@@ -48,7 +48,7 @@ class Recorder:
         self._lasting: list[dict[str, pb.Event]] = [{} for _ in group.rows]
         self._replaying: list[int] = []
         self._batch_seeds: Any = None  # Those of a library's batch at its latest mark.
-        self.uses_globals = len(group.envs) == 1 and not is_shareable(group.envs[0])
+        self.uses_globals = len(group.envs) == 1 and _may_use_globals(group.envs[0])
         self._is_foreign = isinstance(getattr(group.envs[0], "unwrapped", None), SimulatorEnv)
         group.before_reset = self._before_an_episode
 
@@ -134,7 +134,7 @@ class Recorder:
             self.writer.tidy()
 
     def _tidy_for(self, batch: Batch) -> None:
-        """No Python runs at its resets. The latest mark will do once every row has had one since."""
+        """No Python runs at its resets. A mark will do once every row has had one since."""
         writer, latest = self.writer, self.writer.marks.get("batch", [])[-1:]
         has_served = latest and (batch.seeds != self._batch_seeds).all()
         if has_served:
@@ -203,6 +203,11 @@ class Recorder:
         self._lasting[0] = {event.name: event for event in entries.unpack_events(lasting)}
         self.writer.start(self.writer.read())
         self.writer.marks[0] = [self.writer.marks[0][0]._replace(time=-math.inf)]
+
+
+def _may_use_globals(env: Any) -> bool:
+    """Python's generators, which a foreign simulator cannot reach unless it has a wrapper."""
+    return type(env) is not SimulatorEnv and not is_shareable(env)
 
 
 def _replayed(row: int, events: Events) -> bytes:
