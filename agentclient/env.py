@@ -66,9 +66,11 @@ def open_env(
     env_kwargs: Kwargs | None,
     render_mode: str | None,
     options: ConnectOptions,
+    is_evaluation: bool = False,
 ) -> RemoteEnv:
     address, token, tls = address_or_default(address), options.token, options.tls
     request = pb.Open(env=env, render_mode=render_mode, env_kwargs=pack_kwargs(env_kwargs, 1))
+    request.is_evaluation = is_evaluation
     session = ServedSession(address, request, options)
     kwargs: dict[str, Any] = {"address": address, "env": session.environment.name}
     kwargs |= {"transport": options.transport, "render_mode": render_mode}

@@ -13,7 +13,7 @@ import gymnasium
 from gymnasium.vector import AutoresetMode
 
 from agentclient.cluster import Cluster
-from agentclient.env import make
+from agentclient.env import RemoteEnv, open_env
 from agentclient.errors import NoServerError, RefusedError
 from agentclient.opening import address_or_default
 from agentclient.servers.addresses import Addresses, Answers, ServerList
@@ -55,9 +55,10 @@ class Request:
     def answers(self, count: int | None = None) -> Answers:
         """Those of all the servers, once `count` answer."""
         given = address_or_default(None) if self.server is None else self.server
-        return ServerList(
-            given, ConnectOptions(self.transport, self.timeout, self.token, self.tls), count
-        ).gather()
+        return ServerList(given, self.connect_options(), count).gather()
+
+    def connect_options(self) -> ConnectOptions:
+        return ConnectOptions(self.transport, self.timeout, self.token, self.tls)
 
     def present(self, count: int | None = None) -> dict[str, pb.Server]:
         return {at: each for at, each in self.answers(count).items() if isinstance(each, pb.Server)}
@@ -105,10 +106,11 @@ class Target:
             **self.options(render_mode) | more,
         )
 
-    def open_single(self, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
-        options = self.options(render_mode)
-        options["address"] = next(iter(self.request.present(self.request.servers and 1)))
-        return make(**options)
+    def open_for_evaluation(self) -> RemoteEnv:
+        request = self.request
+        address = next(iter(request.present(request.servers and 1)))
+        name, kwargs = self.environment.name, self.env_kwargs or None
+        return open_env(address, name, kwargs, None, request.connect_options(), is_evaluation=True)
 
     def options(self, render_mode: str | None = None) -> dict[str, Any]:
         """The arguments that `make` and `make_vec` share."""

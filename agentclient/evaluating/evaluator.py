@@ -15,9 +15,9 @@ from agentclient.evaluating.in_workers import Lane, play_side_by_side
 from agentclient.evaluating.ledger import Ledger
 from agentclient.evaluating.observers import Observer
 from agentclient.target import Target
-from agentclient.transport.served_session import opening_for_evaluation
 from agentclient.vector import make_vec
 from agentclient.vector_env import RemoteVectorEnv
+from envserver.wire import envserver_pb2 as pb
 
 MAX_STEPS = 30_000  # For an environment without a time limit, where a policy could stand still.
 
@@ -37,7 +37,6 @@ class Evaluator:
         else:
             self._lane.open()
 
-    @opening_for_evaluation()
     def vector(self) -> RemoteVectorEnv:
         self._lane.close()
         self._vector = self._vector or make_vec(
@@ -46,6 +45,7 @@ class Evaluator:
             autoreset_mode=self._target.autoreset_mode(AutoresetMode.DISABLED),
             on_failure="restart",
             max_restarts=1,
+            _private=pb.Open(is_evaluation=True),
             **self._target.options(self._render_mode),
         )
         return self._vector

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -28,19 +29,12 @@ class VectorPlay:
         max_steps: int,
         observers: Sequence[Observer],
     ) -> None:
-        self._actor, self._ledger, self._max_steps, self._observers = (
-            actor,
-            ledger,
-            max_steps,
-            observers,
-        )
+        self._actor, self._ledger = actor, ledger
+        self._max_steps, self._observers = max_steps, observers
         driver = self._driver = vector._driver
         assert driver.recovery is not None
         self._recovery, self._results = driver.recovery, driver.results
-        self._observations, self._actions = (
-            driver.workers[0].observations,
-            driver.workers[0].actions,
-        )
+        self._actions = driver.workers[0].actions
         self._seeds: dict[int, int] = {}  # By environment, of the episodes under way.
         self._returns, self._lengths = np.zeros(driver.num_envs), np.zeros(driver.num_envs, int)
         self._infos: list[Any] = [{}] * driver.num_envs
@@ -147,7 +141,7 @@ class VectorPlay:
             )
 
     def _observation(self, env: int) -> Any:
-        return row_of(self._observations, self._results.observations(True), env)
+        return copy.deepcopy(self._results.observation_of(env))
 
     def _call(self, env: int, name: str) -> Any:
         return self._driver.attribute([env], pb.Attribute.CALL, name)[0]

@@ -19,7 +19,6 @@ from agentclient.errors import (
 )
 from agentclient.evaluating.ledger import Ledger
 from agentclient.target import Target
-from agentclient.transport.served_session import opening_for_evaluation
 
 
 class Lane:
@@ -29,9 +28,8 @@ class Lane:
         self._target = target
         self._env: Any = None
 
-    @opening_for_evaluation()
     def open(self) -> Any:
-        self._env = self._env or self._target.open_single()
+        self._env = self._env or self._target.open_for_evaluation()
         return self._env
 
     def play(self, policy: Any, ledger: Ledger, max_steps: int, deterministic: bool) -> None:

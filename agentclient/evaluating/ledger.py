@@ -30,12 +30,8 @@ class Ledger:
         self, seeds: Sequence[int], reader: InfoReader, shows_bar: bool, may_fail: bool = True
     ) -> None:
         self.waiting = collections.deque(seeds)
-        self._seeds, self._reader, self._shows_bar, self._may_fail = (
-            seeds,
-            reader,
-            shows_bar,
-            may_fail,
-        )
+        self._seeds, self._reader = seeds, reader
+        self._shows_bar, self._may_fail = shows_bar, may_fail
         self._episodes: dict[int, Episode] = {}
         self._failures: dict[int, FailedEpisode] = {}
         self._lock, self._next_bar = threading.Lock(), 0.0

@@ -7,6 +7,7 @@ change. A worker that has moved fails with MovedError, so that it recovers as af
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import logging
 import math
@@ -138,18 +139,14 @@ class MovingFleet(Fleet):
         return sessions
 
     def _open_one(self, address: str, server: pb.Server, wish: pb.Vector) -> Session:
-        wish.autoreset = self._request.vector.autoreset
-        name = self._environment_at(address, server).name
-        wish.vector_rewards = self._request.vector.vector_rewards
-        kwargs = self._request.env_kwargs[:]
-        request = pb.Open(
-            env=name,
-            render_mode=self._request.render_mode,
-            mirrors_journals=self._request.mirrors_journals,
-            interface=self._request.interface,
-            vector=wish,
-            env_kwargs=kwargs[wish.first_env :][: wish.num_envs] if len(kwargs) > 1 else kwargs,
-        )
+        request, kwargs = copy.copy(self._request), self._request.env_kwargs[:]
+        request.env = self._environment_at(address, server).name
+        wish.autoreset = request.vector.autoreset
+        wish.vector_rewards = request.vector.vector_rewards
+        request.vector.CopyFrom(wish)
+        if len(kwargs) > 1:
+            del request.env_kwargs[:]
+            request.env_kwargs.extend(kwargs[wish.first_env :][: wish.num_envs])
         return ServedSession(address, request, self._server_list.options)
 
     def _environment_at(self, address: str, server: pb.Server) -> pb.Environment:

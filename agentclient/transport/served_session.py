@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import contextvars
 import errno
 import functools
 import importlib.metadata
@@ -45,18 +44,6 @@ _FALLBACK_SECONDS = 0.8
 
 log = logging.getLogger("agentclient")
 
-_is_evaluation = contextvars.ContextVar("is_evaluation", default=False)
-
-
-@contextlib.contextmanager
-def opening_for_evaluation() -> Iterator[None]:
-    """Servers list the sessions that are opened in this block as evaluations."""
-    token = _is_evaluation.set(True)
-    try:
-        yield
-    finally:
-        _is_evaluation.reset(token)
-
 
 @dataclass(frozen=True)
 class ConnectOptions:
@@ -95,7 +82,7 @@ class ServedSession(Session):
     def __init__(self, address: str, request: pb.Open, options: ConnectOptions) -> None:
         self.options = options
         self._last_transport = ""
-        request.timeout_seconds, request.is_evaluation = options.timeout or 0, _is_evaluation.get()
+        request.timeout_seconds = options.timeout or 0
         with _explaining_failure(), contextlib.ExitStack() as on_failure:
             grpc, server = options.start_stream(address, on_failure)
             self._stream = Stream(grpc, timeout := math.inf if server.debug else options.seconds)

@@ -1,5 +1,6 @@
 """`evaluate` equals a local loop over the seeds, however many environments play them."""
 
+import contextlib
 import csv
 import os
 import signal
@@ -10,7 +11,9 @@ import pytest
 
 import agentclient
 from agentclient.evaluating.results import estimate
+from agentclient.transport.connection import Connection
 from tests.recordings.envs import Fragile
+from tests.servers import Server
 
 
 def lean(observations):
@@ -128,6 +131,19 @@ def test_a_crash_costs_one_episode_and_only_what_went_wrong_is_filmed(tmp_path, 
     rows = [*csv.DictReader((tmp_path / "table.csv").read_text().splitlines())]
     assert [*rows[1].values()] == ["1", "8.0", "8", "0.0", ""]
     assert "SIGSEGV" in rows[-1]["failure"]
+
+
+def test_each_of_several_servers_lists_its_session_as_an_evaluation():
+    def policy(observations):
+        for address in addresses:
+            with contextlib.closing(Connection(address, None, None)) as connection:
+                listed.extend(each.is_evaluation for each in connection.list_sessions().sessions)
+        return np.zeros(len(observations), int)
+
+    with Server("--env=CartPole-v1") as first, Server("--env=CartPole-v1") as second:
+        addresses, listed = [first.address, second.address], []
+        agentclient.evaluate(policy, addresses, seeds=range(2), max_steps=1, progress=False)
+    assert listed == [True, True]
 
 
 def test_ctrl_c_keeps_what_is_finished(server):
