@@ -1,8 +1,10 @@
 import contextlib
+import gc
 import os
 import pickle
 import signal
 import socket
+import threading
 
 import hypothesis
 import pytest
@@ -66,6 +68,19 @@ def closing():
     """Closes what it is given when the test ends."""
     with contextlib.ExitStack() as stack:
         yield lambda env: stack.enter_context(contextlib.closing(env))
+
+
+@pytest.fixture
+def ctrl_c_after():
+    """The collector rests meanwhile, because Python drops what is raised in a finaliser."""
+
+    def start(seconds):
+        gc.disable()
+        main = threading.main_thread().ident
+        threading.Timer(seconds, signal.pthread_kill, [main, signal.SIGINT]).start()
+
+    yield start
+    gc.enable()
 
 
 @pytest.fixture

@@ -196,7 +196,7 @@ def test_max_concurrency_limits_how_many_step_at_once(closing):
     assert envs.num_workers == 5
 
 
-def test_ctrl_c_lets_every_environment_close(tmp_path):
+def test_ctrl_c_lets_every_environment_close(tmp_path, ctrl_c_after):
     class Saving(gymnasium.Wrapper):
         def close(self):
             (tmp_path / str(os.getpid())).touch()
@@ -204,9 +204,7 @@ def test_ctrl_c_lets_every_environment_close(tmp_path):
     envs = agentclient.AsyncVectorEnv([lambda: Saving(fakes.Gadget())] * 2)
     envs.reset(), envs.set_attr("delay", [60, 0])
     pids = envs.call("pid")
-    threading.Timer(
-        0.2, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT]
-    ).start()
+    ctrl_c_after(0.2)
     with pytest.raises(KeyboardInterrupt):
         envs.step([0, 0])
     envs.close()

@@ -147,13 +147,11 @@ def test_sessions_leave_no_descriptors_or_memory_behind(lone, transport):
 
 
 @pytest.mark.parametrize("vector", [False, True])
-def test_ctrl_c_during_a_step_ends_the_session(make, make_vec, vector):
+def test_ctrl_c_during_a_step_ends_the_session(make, make_vec, vector, ctrl_c_after):
     env = make_vec("Gadget", 1) if vector else make("Gadget")
     env.reset(), env.set_attr("delay", 60)
     pid = env.call("pid")[0] if vector else env.call("pid")
-    threading.Timer(
-        0.2, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT]
-    ).start()
+    ctrl_c_after(0.2)
     with pytest.raises(KeyboardInterrupt):
         env.step([0] if vector else 0)
     with pytest.raises(agentclient.SessionClosedError, match="interrupted by KeyboardInterrupt"):

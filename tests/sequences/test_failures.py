@@ -94,12 +94,12 @@ def test_the_timeout_counts_for_each_step(make_vec):
     assert len(envs.step_many([[0]] * 11)) == 11  # Past the timeout, and a relay's grace too.
 
 
-def test_ctrl_c_ends_the_call_and_the_work(make_vec):
+def test_ctrl_c_ends_the_call_and_the_work(make_vec, ctrl_c_after):
     envs = make_vec("Gadget", 1)
     envs.reset()
     envs.set_attr("delay", 0.05)
-    (pid,), main = envs.call("pid"), threading.main_thread().ident
-    threading.Timer(0.3, signal.pthread_kill, [main, signal.SIGINT]).start()
+    (pid,) = envs.call("pid")
+    ctrl_c_after(0.3)
     with pytest.raises(KeyboardInterrupt):
         envs.step_many([[0]] * 3000)
     envs.close()
