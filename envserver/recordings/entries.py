@@ -41,12 +41,11 @@ REPLAYED = b"G"  # [row, all its events].
 LOST = b"O"  # The rows whose events are no longer known.
 
 _SIZE_BYTES = 4
-_pack = msgpack.Packer().pack  # A new one costs more than packing a small entry.
-_NO_ARGUMENTS = _pack([[], {}])
+_NO_ARGUMENTS = msgpack.packb([[], {}])
 
 
 def entry(kind: bytes, payload: Any = None) -> bytes:
-    packed: bytes = _pack(payload)
+    packed: bytes = msgpack.packb(payload)
     return kind + len(packed).to_bytes(_SIZE_BYTES, "little") + packed
 
 

@@ -27,7 +27,6 @@ Packet: TypeAlias = list[bytes | memoryview]  # Its rows are views of the frame.
 # gRPC copies a message several times. A piece of this size stays in the cache.
 PIECE_BYTES = 2**20
 _HEAD_BYTES_PER_WORKER = 64  # Beside its message.
-_USUAL_HEAD_BYTES = 4096
 
 
 class Packets:
@@ -73,16 +72,14 @@ class Packets:
 
     def _read(self) -> Generator[memoryview, None, None]:
         """Each space in turn, none of them empty. It goes on once that is full."""
-        header, usual = memoryview(bytearray(8)), memoryview(bytearray(_USUAL_HEAD_BYTES))
-        most_items = max(len(self._rows), 3)
+        header = memoryview(bytearray(8))
         while True:
             yield header
             if not 0 < (size := int.from_bytes(header, "little")) <= self._limit:
                 raise WireError(f"a packet of {size} bytes is past the limit of {self._limit}")
-            # A large one takes no memory until it is filled.
-            yield (head := usual[:size] if size <= len(usual) else np.empty(size, np.uint8).data)
+            yield (head := np.empty(size, np.uint8).data)  # It takes no memory until it is filled.
             try:
-                workers, body = msgpack.unpackb(head, max_array_len=most_items)
+                workers, body = msgpack.unpackb(head, max_array_len=max(len(self._rows), 3))
                 spans = self._spans(self._incoming, workers)
             except (ValueError, TypeError, IndexError, msgpack.UnpackException) as error:
                 raise WireError("a packet is malformed") from error
