@@ -15,6 +15,8 @@ from envserver.link.block import JOURNAL, SPILL_BYTES
 from envserver.link.ends import Link
 from envserver.link.kernel import kernel
 
+Parts = Sequence[bytes | memoryview]  # Of an entry, which has what they hold when it is written.
+
 HALF_BYTES = SPILL_BYTES // 2
 
 _KEPT_SHARE = 4  # Of a half's pages. Those of a smaller journal are worth keeping for the next.
@@ -49,7 +51,7 @@ class Journal:
         self._words[JOURNAL] = self._offset + end
         return end
 
-    def appender(self, parts: Sequence[bytes | memoryview]) -> Callable[[], int]:
+    def appender(self, parts: Parts) -> Callable[[], int]:
         """Appends what these hold at each call, until the journal starts anew."""
         if not compiled:
             return lambda: self.append(b"".join(parts))

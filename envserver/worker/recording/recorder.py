@@ -9,6 +9,7 @@ from time import monotonic
 from typing import Any
 
 from envserver.link.ends import Link
+from envserver.link.journal import Parts
 from envserver.recordings import entries
 from envserver.recordings.digests import checksum, ends_episode
 from envserver.recordings.entries import entry
@@ -27,7 +28,7 @@ from envserver.worker.groups.library import LibraryGroup
 from envserver.worker.loading.sharing import is_shareable
 from envserver.worker.recording.digesting import bytes_of, digest_of
 from envserver.worker.recording.generators import read_generators
-from envserver.worker.recording.writer import Parts, Writer
+from envserver.worker.recording.writer import Writer
 from envserver.worker.simulators.batch import Batch
 from envserver.worker.simulators.env import SimulatorEnv
 

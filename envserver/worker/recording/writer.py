@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgpack
 
 from envserver.link.ends import Link
-from envserver.link.journal import HALF_BYTES, Journal
+from envserver.link.journal import HALF_BYTES, Journal, Parts
 from envserver.recordings import entries
 from envserver.recordings.entries import entry
 
@@ -17,8 +17,6 @@ BYTES_EACH = 16 * 2**20  # Of each half, for each environment.
 
 _MOST_BYTES = HALF_BYTES - 2**20
 _LEAST_GROWTH = 2**17  # Between two times that it is tidied.
-
-Parts = Sequence[bytes | memoryview]  # Of an entry, which has what they hold when it is written.
 
 
 class Mark(NamedTuple):
